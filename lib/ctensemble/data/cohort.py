@@ -1,0 +1,118 @@
+"""A table of slices, and the way to their pixels."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ctensemble.data import store
+from ctensemble.data.classes import positive_class
+from ctensemble.data.images import Images
+from ctensemble.data.preprocess import Preprocessing
+from ctensemble.data.scan import Scan
+from ctensemble.files import code_digest, digest
+
+
+@dataclass(frozen=True, eq=False)
+class Cohort:
+    """`table` has a row for each slice. `patient` is empty where the source does not say."""
+
+    table: pd.DataFrame
+    name: str
+    classes: tuple[str, ...]
+    sources: dict[str, str]  # each source's name, and the set that it is known as; empty for private data
+    left_out: pd.DataFrame
+    reading: store.Reading
+    readers: Mapping[str, Callable[[], Scan]] = field(repr=False, default_factory=dict)  # by the table's `scan`
+    given_positive: object = None
+    preprocessing: Preprocessing = Preprocessing()
+    lungs: Mapping[str, np.ndarray] = field(repr=False, default_factory=dict)  # masks by the table's `key`
+    segmenter: Any = field(repr=False, default=None)  # the fit that made them
+
+    @cached_property
+    def positive(self) -> str | None:
+        return positive_class(self.classes, self.given_positive)
+
+    @property
+    def synthetic(self) -> bool:
+        return "phantom" in self.sources.values()
+
+    @property
+    def private(self) -> bool:
+        return "" in self.sources.values()
+
+    @property
+    def known_as(self) -> str:
+        """The public set or phantom that this cohort is, if it is just one."""
+        return next(iter(self.sources.values())) if len(self.sources) == 1 else ""
+
+    @property
+    def sites(self) -> list[str]:
+        return list(self.table["site"].unique())
+
+    @property
+    def level(self) -> str:
+        """What the headline counts: patients for volumes, images otherwise."""
+        return "patient" if self.table["volume"].any() else "image"
+
+    @property
+    def inferred(self) -> bool:
+        return bool(self.table["inferred"].any())
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        return pd.Index(self.classes).get_indexer(self.table["label"])
+
+    @cached_property
+    def fingerprint(self) -> str:
+        columns = self.table[["image", "key", "label", "patient", "site", "split"]]
+        return digest(columns.to_numpy().tolist())
+
+    @cached_property
+    def _images(self) -> pd.Index:
+        return pd.Index(self.table["image"])
+
+    def rows(self, images: Any) -> np.ndarray:
+        rows = self._images.get_indexer(images)
+        if (rows < 0).any():
+            raise KeyError("Some of these images are not in this cohort.")
+        return rows
+
+    def with_table(self, table: pd.DataFrame) -> "Cohort":
+        return replace(self, table=table.reset_index(drop=True))
+
+    def prepared(self, **steps: Any) -> "Cohort":
+        """The same cohort with more preprocessing; see `Preprocessing`."""
+        return replace(self, preprocessing=replace(self.preprocessing, **steps))
+
+    @cached_property
+    def _locations(self) -> np.ndarray:
+        return self.table[["store", "position", "key", "transform"]].to_numpy()
+
+    def picture(self, row: int) -> np.ndarray:
+        """The slice as it was read, in 8 bits and at its own size."""
+        return store.picture(*self._locations[row, :2])
+
+    @cached_property
+    def thumbnails(self) -> np.ndarray:
+        return np.stack([store.picture(path, position, "thumbnails") for path, position in self._locations[:, :2]])
+
+    def images(self, size: int) -> Images:
+        """What a network sees."""
+
+        def pixels(rows: np.ndarray) -> np.ndarray:
+            details = zip(rows, self._locations[rows, 2:], strict=True)
+            return np.stack([self.preprocessing(self.picture(r), size, self.lungs.get(k), t) for r, (k, t) in details])
+
+        return Images(self._keys, pixels)
+
+    @cached_property
+    def _keys(self) -> np.ndarray:
+        code = code_digest("data/preprocess.py", "data/augment.py", "data/images.py")
+        steps = digest(repr(self.preprocessing), code)
+        masks = {key: digest(mask.tobytes()) for key, mask in self.lungs.items()}
+        keys = [digest(f"{key}{masks.get(key)}{change}{steps}".encode()) for key, change in self._locations[:, 2:]]
+        return np.array(keys, "S32")

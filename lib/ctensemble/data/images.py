@@ -1,0 +1,24 @@
+"""Square grey pictures, named by content and made only when they are asked for."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image
+
+from ctensemble.files import digest
+
+
+@dataclass(frozen=True, eq=False)
+class Images:
+    keys: np.ndarray  # 32 bytes for each row; equal keys mean equal pixels at any one size
+    pixels: Callable[[np.ndarray], np.ndarray]  # rows to uint8 (row, size, size)
+
+    @classmethod
+    def of(cls, pixels: np.ndarray) -> "Images":
+        return cls(np.array([digest(picture.tobytes()) for picture in pixels], "S32"), pixels.__getitem__)
+
+
+def resize(picture: np.ndarray, height: int, width: int | None = None) -> np.ndarray:
+    """Stretch to the new shape, as the papers do, with antialiasing."""
+    return np.asarray(Image.fromarray(picture).resize((width or height, height), Image.Resampling.BILINEAR))

@@ -1,0 +1,49 @@
+"""One scan, whatever its file format."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from ctensemble.errors import InputError
+
+MAX_SIDE = 10_000
+MAX_SLICES = 10_000
+MAX_VOXELS = 2_000_000_000
+AIR = -500  # only Hounsfield units go this low
+
+
+@dataclass(eq=False)
+class Scan:
+    """Slices run from feet to head, as radiologists view them: front at the top, the patient's left on the right."""
+
+    count: int
+    decode: Callable[[int], np.ndarray]
+    format: str
+    hounsfield: bool
+    files: tuple[Path, ...] = ()
+    tags: dict[str, str] = field(default_factory=dict)  # manufacturer, kernel, thickness
+    save_mask: Callable[[np.ndarray, Path], None] | None = None  # for volumes: (slice, row, column) to NIfTI
+
+    @cached_property
+    def slices(self) -> np.ndarray:
+        return np.stack([self.decode(index) for index in range(self.count)])
+
+
+def check_size(count: int, height: int, width: int) -> None:
+    """Called on a header's numbers, before any pixel is read."""
+    if max(height, width) > MAX_SIDE or count > MAX_SLICES or count * height * width > MAX_VOXELS:
+        raise InputError(
+            f"{count:,} slices of {width:,} × {height:,} px are past the limit of {MAX_SLICES:,} slices, "
+            f"{MAX_SIDE:,} px a side and {MAX_VOXELS:,} voxels"
+        )
+    if min(count, height, width) < 1:
+        raise InputError("it holds no pixels")
+
+
+def from_array(slices: np.ndarray, format: str, files: tuple[Path, ...] = ()) -> Scan:
+    if not np.isfinite(slices).all():
+        slices = np.where(np.isfinite(slices), slices, slices[np.isfinite(slices)].min(initial=0))  # resampling's fill
+    return Scan(len(slices), slices.__getitem__, format, bool(slices.min() < AIR), files)

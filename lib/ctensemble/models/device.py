@@ -1,0 +1,103 @@
+"""Loading Keras quietly, and choosing precision and compilation for the device."""
+
+import logging
+import os
+import platform
+import shutil
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from ctensemble.errors import unknown
+
+PRECISIONS = ("float32", "mixed_bfloat16", "mixed_float16")
+
+
+@dataclass(frozen=True)
+class Device:
+    name: str
+    backend: str
+    precision: str
+    gpu: bool
+    warning: str = ""
+
+    @property
+    def compiles(self) -> bool:
+        """On a CPU, XLA trains convolutions more slowly than TensorFlow's own kernels do."""
+        return self.gpu or self.backend == "jax"
+
+
+@cache
+def load_keras() -> Any:
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    # TensorFlow's C++ writes start-up notices to the file descriptor before it reads any log level.
+    with tempfile.TemporaryFile() as notices:
+        standard_error = os.dup(2)
+        os.dup2(notices.fileno(), 2)
+        try:
+            import keras
+
+            _gpus(keras.backend.backend())
+        finally:
+            os.dup2(standard_error, 2)
+            os.close(standard_error)
+    logging.getLogger("tensorflow").setLevel(logging.ERROR)
+    keras.config.disable_traceback_filtering()  # it wraps every call, which slows building
+    return keras
+
+
+@cache
+def device() -> Device:
+    backend = load_keras().backend.backend()
+    gpus, installed = _gpus(backend), _nvidia_gpus()
+    processor = _processor()
+    if gpus:
+        name, (major, _) = gpus[0]
+        precision = "mixed_bfloat16" if major >= 8 else "mixed_float16" if major == 7 else "float32"
+    else:
+        name = f"{processor.get('model name', platform.processor() or 'CPU')}, {os.cpu_count()} cores"
+        native = {"avx512_bf16", "amx_bf16"} & set(processor.get("flags", "").split())
+        precision = "mixed_bfloat16" if native and backend == "tensorflow" else "float32"
+    precision = os.environ.get("CTENSEMBLE_PRECISION", precision)
+    if precision not in PRECISIONS:
+        raise unknown("CTENSEMBLE_PRECISION", precision, PRECISIONS)
+    warning = ""
+    if installed and not gpus and os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1"):
+        warning = (
+            f"This machine has a GPU ({installed[0]}), but {backend} cannot use it, so training runs on the CPU. "
+            "Install the `gpu` extra and check the NVIDIA driver."
+        )
+    return Device(name, backend, precision, bool(gpus), warning)
+
+
+def _gpus(backend: str) -> list[tuple[str, tuple[int, int]]]:
+    """The name and compute capability of each GPU that the backend can use. Keras itself tells neither."""
+    if backend == "tensorflow":
+        from tensorflow import config
+
+        details = [config.experimental.get_device_details(gpu) for gpu in config.list_physical_devices("GPU")]
+        return [(gpu.get("device_name", "GPU"), gpu.get("compute_capability") or (0, 0)) for gpu in details]
+    if backend != "jax":
+        raise unknown("KERAS_BACKEND", backend, ["tensorflow", "jax"])
+    import jax
+
+    gpus = [gpu for gpu in jax.devices() if gpu.platform == "gpu"]
+    return [(gpu.device_kind, (int(float(getattr(gpu, "compute_capability", 0))), 0)) for gpu in gpus]
+
+
+def _nvidia_gpus() -> list[str]:
+    if not shutil.which("nvidia-smi"):
+        return []
+    answer = subprocess.run(["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"], capture_output=True, text=True)
+    return answer.stdout.strip().splitlines()
+
+
+def _processor() -> dict[str, str]:
+    facts = Path("/proc/cpuinfo")
+    lines = facts.read_text().splitlines() if facts.exists() else []
+    return {key.strip(): value.strip() for key, _, value in (line.partition(":") for line in lines)}

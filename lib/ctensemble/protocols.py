@@ -1,0 +1,168 @@
+"""The two ways to split a cohort. A protocol hands out rows; nothing else needs to know which one it was."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from ctensemble.data.cohort import Cohort
+from ctensemble.errors import InputError
+
+FOLD = ["protocol", "experiment", "repeat", "fold"]
+COLUMNS = [*FOLD, "role", "image", "patient", "group"]
+ROLES = ("train", "validation", "test")
+MAIN = "main"
+
+Roles = tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]
+
+
+@dataclass(frozen=True)
+class Plan:
+    folds: int | str = 5  # 1 is one holdout; `given` is the cohort's own split
+    seed: int = 0
+    repeats: int = 1
+    holdout: float = 0.2  # the share that is tested when `folds` is 1
+    validation: float = 0.15  # the share of a training part that the leak-free protocol chooses on
+
+
+def deal(units: pd.Series, table: pd.DataFrame, parts: int, random: np.random.Generator) -> np.ndarray:
+    """A part for each row, keeping units whole and parts alike in size, class and site.
+
+    Large units go first, each to the part that has least of its class at its site, then least of its class.
+    """
+    unit, names = pd.factorize(units)
+    label, site = pd.factorize(table["label"], sort=True)[0], pd.factorize(table["site"], sort=True)[0]
+    counts = np.zeros((len(names), label.max() + 1, site.max() + 1), np.int32)
+    np.add.at(counts, (unit, label, site), 1)
+    held, chosen = np.zeros((parts, *counts.shape[1:])), np.zeros(len(names), int)
+    shuffled = random.permutation(len(names))
+    for index in shuffled[np.argsort(-counts.sum((1, 2))[shuffled], kind="stable")]:
+        own = counts[index]
+        by_class = held.sum(2)
+        chosen[index] = np.lexsort((by_class.sum(1), by_class @ own.sum(1), (held * own).sum((1, 2))))[0]
+        held[chosen[index]] += own
+    return random.permutation(parts)[chosen[unit]]
+
+
+class Protocol(ABC):
+    name: str
+
+    def split(self, cohort: Cohort, plan: Plan) -> pd.DataFrame:
+        """The rows of `splits.csv` for the main experiment."""
+        table, parts = self._eligible(cohort.table), []
+        for repeat in range(1, 1 + (1 if plan.folds == "given" else plan.repeats)):
+            random = np.random.default_rng([plan.seed, repeat])
+            for fold, (rest, test) in enumerate(self._outer(table, plan, random), 1):
+                roles = self._roles(cohort.table, rest, test, plan, random)
+                self._require_classes(roles, cohort.classes, f"`folds` is {plan.folds}")
+                parts.append(self._listed(roles, MAIN, repeat, fold))
+        return pd.concat(parts, ignore_index=True)
+
+    def across_sites(self, cohort: Cohort, plan: Plan, home: str, away: str) -> pd.DataFrame:
+        """Train on the whole of one site and test on the whole of another."""
+        table = self._eligible(cohort.table)
+        rest, test = (table[table["site"] == site] for site in (home, away))
+        self._require_classes((rest, rest, test), cohort.classes, f"{home} trains and {away} tests")
+        roles = self._roles(cohort.table, rest.assign(split=""), test, plan, np.random.default_rng(plan.seed))
+        self._require_classes(roles, cohort.classes, f"{home} trains and {away} tests")
+        return self._listed(roles, f"{home}-to-{away}", 1, 1)
+
+    def _outer(
+        self, table: pd.DataFrame, plan: Plan, random: np.random.Generator
+    ) -> Iterator[tuple[pd.DataFrame, ...]]:
+        if plan.folds == "given":
+            if (table["split"] == "").any() or not {"train", "test"} <= set(table["split"]):
+                raise InputError("`folds=given` needs a split for every scan, with train and test among them.")
+            yield table[table["split"] != "test"], table[table["split"] == "test"]
+            return
+        folds, table = int(plan.folds), table.assign(split="")
+        available = self._units(table).groupby(table["label"]).nunique()
+        if available.min() < (needed := max(folds, 3)):
+            raise InputError(
+                f"Too few patients: the class '{available.idxmin()}' has {available.min()} (after joining those who "
+                f"share an image), and `folds` of {folds} needs at least {needed} in each class."
+            )
+        parts = folds if folds > 1 else min(round(1 / plan.holdout), available.min())
+        part = deal(self._units(table), table, parts, random)
+        for fold in range(folds):
+            yield table[part != fold], table[part == fold]
+
+    def _require_classes(self, roles: Roles, classes: Iterable[str], because: str) -> None:
+        for role, rows in zip(ROLES, roles, strict=True):
+            for label in sorted(set(classes) - set(rows["label"])):
+                raise InputError(
+                    f"Too few patients: when {because}, the {self.name} protocol has no '{label}' patient left for "
+                    f"its {role} rows. Patients who are tested, or share an image with one, cannot also train."
+                )
+
+    def _listed(self, roles: Roles, experiment: str, repeat: int, fold: int) -> pd.DataFrame:
+        rows = pd.concat([rows[COLUMNS[-3:]].assign(role=role) for role, rows in zip(ROLES, roles, strict=True)])
+        return rows.assign(protocol=self.name, experiment=experiment, repeat=repeat, fold=fold)[COLUMNS]
+
+    @abstractmethod
+    def _eligible(self, table: pd.DataFrame) -> pd.DataFrame: ...
+
+    @abstractmethod
+    def _units(self, table: pd.DataFrame) -> pd.Series: ...
+
+    @abstractmethod
+    def _roles(
+        self, table: pd.DataFrame, rest: pd.DataFrame, test: pd.DataFrame, plan: Plan, random: np.random.Generator
+    ) -> Roles: ...
+
+
+class LeakFree(Protocol):
+    """Groups stay whole, choices are made on groups inside the training part, and copies only train."""
+
+    name = "leak-free"
+
+    def _eligible(self, table: pd.DataFrame) -> pd.DataFrame:
+        return table[table["copy"] == 0]
+
+    def _units(self, table: pd.DataFrame) -> pd.Series:
+        return table["group"]
+
+    def _roles(
+        self, table: pd.DataFrame, rest: pd.DataFrame, test: pd.DataFrame, plan: Plan, random: np.random.Generator
+    ) -> Roles:
+        rest = rest[~rest["group"].isin(test["group"])]  # a given split may leak; its test rows stay whole
+        held = (rest["split"] == "validation").to_numpy()
+        if not held.any() and len(rest):
+            parts = min(round(1 / plan.validation), rest.groupby("label")["group"].nunique().min())
+            held = deal(rest["group"], rest, max(parts, 2), random) == 0
+        train = rest[~rest["group"].isin(rest["group"][held])]
+        return table[table["original"].isin(train["image"]) & ~table["one_sided"]], rest[held], test
+
+
+class Published(Protocol):
+    """Images and their copies fall at random, and the reported rows also make every choice."""
+
+    name = "published"
+
+    def _eligible(self, table: pd.DataFrame) -> pd.DataFrame:
+        return table
+
+    def _units(self, table: pd.DataFrame) -> pd.Series:
+        return table["image"]
+
+    def _roles(
+        self, table: pd.DataFrame, rest: pd.DataFrame, test: pd.DataFrame, plan: Plan, random: np.random.Generator
+    ) -> Roles:
+        return rest, test, test
+
+
+PROTOCOLS: dict[str, tuple[Protocol, ...]] = {
+    "leak-free": (LeakFree(),),
+    "published": (Published(),),
+    "both": (LeakFree(), Published()),
+}
+
+
+def restricted(splits: pd.DataFrame, cohort: Cohort, name: str, train: pd.Series, test: pd.Series) -> pd.DataFrame:
+    """An experiment on part of the cohort: the same folds, keeping the rows that `train` and `test` mark."""
+    rows = cohort.rows(splits["image"])
+    keys = pd.MultiIndex.from_frame(splits[[*FOLD, "image"]])
+    tested = keys.isin(keys[splits["role"] == "test"])  # where a protocol validates on its test rows, it still does
+    return splits[np.where(tested, test.to_numpy()[rows], train.to_numpy()[rows])].assign(experiment=name)

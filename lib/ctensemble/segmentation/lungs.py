@@ -1,0 +1,91 @@
+"""Training the lung segmenter, scoring it, and applying it to a cohort."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import ndimage
+
+from ctensemble import cache
+from ctensemble.arrays import cached_note, load_arrays, save_arrays
+from ctensemble.data.cohort import Cohort
+from ctensemble.data.images import Images
+from ctensemble.data.preprocess import Preprocessing
+from ctensemble.data.store import Reading
+from ctensemble.files import code_digest, digest, file_digest
+from ctensemble.segmentation.examples import phantom_examples, user_examples, with_reframed
+from ctensemble.training.apply import apply_fits
+from ctensemble.training.job import Job, Member
+from ctensemble.training.results import Fit
+from ctensemble.training.runner import run_jobs
+
+HELD_OUT, MOST_HELD_OUT = 0.1, 100  # a share of the patients for validation, and as many for the test
+SPECK = 0.03  # of the largest piece of lung
+
+
+@dataclass(frozen=True, eq=False)
+class Segmenter:
+    fit: Fit
+    trained_on: str
+    scores: pd.DataFrame  # a row for each held-out slice
+
+
+def train_segmenter(
+    member: Member, examples: int, masks: str | None = None, reading: Reading | None = None
+) -> Segmenter:
+    """On `examples` slices, from the folder `masks` or else the phantom. It never sees a diagnosis."""
+    size = member.network.size
+    if masks:
+        data = user_examples(Path(masks).expanduser(), size, reading or Reading())
+    else:
+        data = phantom_examples(examples, size, member.seed)
+    patients = np.random.default_rng(member.seed).permutation(np.unique(data.patients))
+    held = int(np.clip(HELD_OUT * len(patients), 1, MOST_HELD_OUT))
+    test, validation, train = (
+        np.flatnonzero(np.isin(data.patients, part)) for part in np.split(patients, [held, 2 * held])
+    )
+    if masks:
+        data, train = with_reframed(data, train, examples, member.seed)
+    job = Job(member, 2, train, data.masks[train], validation, data.masks[validation], test)
+    [(fit, logits)] = run_jobs([(job, Images.of(data.pictures))])
+    scores = overlap(data.masks[test], to_masks(logits)).assign(patient=pd.factorize(data.patients[test])[0])
+    return Segmenter(fit, "your masks" if masks else "the phantom", scores)
+
+
+def to_masks(logits: np.ndarray) -> np.ndarray:
+    """Holes are filled, since a dense lesion inside the lung is lung; specks are dropped."""
+    masks = logits[..., 1] > logits[..., 0]
+    for mask in masks:
+        pieces, _ = ndimage.label(ndimage.binary_fill_holes(mask))
+        areas = np.bincount(pieces.ravel())
+        areas[0] = 0
+        mask[:] = (areas > SPECK * areas.max())[pieces]
+    return masks
+
+
+def overlap(truth: np.ndarray, found: np.ndarray) -> pd.DataFrame:
+    """Dice, Jaccard and lung area (in percent of the frame) for each slice. Two empty masks agree fully."""
+    both, true, predicted = (mask.mean((1, 2)) for mask in (truth & found, truth, found))
+    dice = np.divide(2 * both, true + predicted, out=np.ones(len(both)), where=true + predicted > 0)
+    return pd.DataFrame(
+        {"dice": dice, "jaccard": dice / (2 - dice), "true_area": 100 * true, "found_area": 100 * predicted}
+    )
+
+
+def find_lungs(fit: Fit, cohort: Cohort) -> dict[str, np.ndarray]:
+    """A mask for each distinct slice, by its key, at the segmenter's size."""
+    plain = replace(cohort, preprocessing=Preprocessing(), lungs={})
+    plain = plain.with_table(cohort.table.drop_duplicates("key").assign(transform=None))
+    keys = plain.table["key"].tolist()
+    name = digest(file_digest(fit.path), keys, code_digest("segmentation/lungs.py", "models/*.py"))
+    path = cache.folder("activations") / f"lungs-{name}.safetensors"
+    if not cached_note(path):
+        masks = [np.packbits(to_masks(logits), axis=-1) for _, logits in apply_fits([fit], 2, plain)]
+        save_arrays(path, {"masks": np.concatenate(masks)}, True)
+    return dict(zip(keys, np.unpackbits(load_arrays(path)["masks"], axis=-1).view(bool), strict=True))
+
+
+def segmented(cohort: Cohort, fit: Fit, mode: str = "mask") -> Cohort:
+    """The cohort with everything but the lungs blacked out (`mask`), cut away (`crop`), or `both`."""
+    return replace(cohort, lungs=find_lungs(fit, cohort), segmenter=fit).prepared(lungs=mode)

@@ -1,0 +1,1 @@
+"""Fits: one at a time, cached, and many at once."""

@@ -1,0 +1,138 @@
+"""The frozen part of a network sees each distinct picture once; its outputs wait in memory-mapped shards."""
+
+import uuid
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+from filelock import FileLock
+
+from ctensemble import cache
+from ctensemble.data.images import Images
+from ctensemble.files import digest, replacing
+from ctensemble.models.backbones import lookup
+from ctensemble.models.build import Model, build, weights_of
+from ctensemble.models.device import device
+from ctensemble.models.fold import fold
+from ctensemble.models.graph import PIXELS, needs
+from ctensemble.models.networks import Network
+from ctensemble.models.weights import Weights, pretrained
+from ctensemble.progress import bar
+from ctensemble.training.job import environment
+
+BATCH = 16
+SHARD_BYTES = 2**26
+
+
+def precision_for(network: Network) -> str:
+    """Networks that start from random weights are too small to gain from fewer bits."""
+    return device().precision if network.backbone and lookup(network.backbone).repository else "float32"
+
+
+def batches(count: int, size: int) -> Iterator[tuple[np.ndarray, int]]:
+    """Positions and how many of them are new. The last batch wraps round, so that only one shape is compiled."""
+    for start in range(0, count, size):
+        yield np.arange(start, start + size) % count, min(size, count - start)
+
+
+class Trunk:
+    """From pixels to the tensors that cross the cut: the pixels themselves where nothing is frozen."""
+
+    def __init__(self, network: Network, weights: Weights | None = None) -> None:
+        self.network, self._given = network, weights
+        self.graph = network.graph(2)
+        self.nodes, trained = self.graph.cut(network.trained_layers)
+        self.outputs = needs(trained)
+
+    def weights(self) -> Weights:
+        name = self.network.backbone
+        if self._given is not None or not self.nodes or name is None:
+            return self._given or {}
+        if lookup(name).repository:
+            return pretrained(name, self.nodes)
+        return weights_of(build(self.nodes, self._input, self.outputs, {}))  # a frozen stand-in is a fixed random one
+
+    @property
+    def _input(self) -> dict[str, tuple[int, ...]]:
+        return {PIXELS: (self.network.size, self.network.size, 1)}
+
+    @cached_property
+    def model(self) -> Model:
+        nodes, weights = fold(self.nodes, self.weights(), self.outputs)
+        model = build(nodes, self._input, self.outputs, weights, precision_for(self.network))
+        model.jit_compile = device().compiles
+        return model
+
+    def __call__(self, pixels: np.ndarray) -> list[np.ndarray]:
+        if not self.nodes:
+            return [pixels[..., None]]
+        if getattr(self.network, "mirror", False):
+            both = zip(self._forward(pixels), self._forward(pixels[..., ::-1]), strict=True)
+            return [((one + other) / 2).astype(one.dtype) for one, other in both]
+        return self._forward(pixels)
+
+    def _forward(self, pixels: np.ndarray) -> list[np.ndarray]:
+        parts = []
+        for positions, new in batches(len(pixels), BATCH):
+            tensors = self.model.predict_on_batch(pixels[positions, ..., None].astype(np.float32))
+            parts.append([tensor[:new] for tensor in (tensors if isinstance(tensors, list) else [tensors])])
+        return [np.concatenate(tensors) for tensors in zip(*parts, strict=True)]
+
+
+class Activations:
+    """The trunk's outputs for some rows of `images`, computing those that the cache lacks."""
+
+    def __init__(self, trunk: Trunk, images: Images, rows: np.ndarray) -> None:
+        self._keys = images.keys
+        self._records: dict[bytes, np.void] = {}
+        layout = [repr(trunk.nodes), trunk.outputs, trunk.network.size, getattr(trunk.network, "mirror", False)]
+        folder = cache.folder("activations") / digest(layout, environment(trunk.network, device()))
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder / "lock"):
+            wanted = dict(zip(images.keys[rows].tolist(), rows, strict=True))
+            for shard in folder.glob("*.npy"):
+                self._open(shard, wanted)
+            missing = np.array([row for key, row in wanted.items() if key not in self._records])
+            if len(missing):
+                for shard in _compute(trunk, images, missing, folder):
+                    self._open(shard, wanted)
+
+    def _open(self, path: Path, wanted: dict[bytes, int]) -> None:
+        try:
+            shard = np.asarray(np.load(path, mmap_mode="r"))
+        except (ValueError, EOFError):  # cut short, so its rows are computed again
+            path.unlink()
+            return
+        held = {key: shard[index] for index, key in enumerate(shard["key"].tolist()) if key in wanted}
+        if held:
+            path.touch()
+            self._records |= held
+
+    def __call__(self, rows: np.ndarray) -> list[np.ndarray]:
+        records = [self._records[key] for key in self._keys[rows].tolist()]
+        tensors = [np.stack([record[field] for record in records]) for field in range(1, len(records[0]))]
+        return [tensor.view(ml_dtypes.bfloat16) if tensor.dtype == np.uint16 else tensor for tensor in tensors]
+
+
+def _compute(trunk: Trunk, images: Images, rows: np.ndarray, folder: Path) -> Iterator[Path]:
+    step, done = BATCH, 0
+    with bar(
+        f"Frozen layers of {trunk.network.backbone}" if trunk.nodes else "Resizing", len(rows), "images"
+    ) as progress:
+        while done < len(rows):
+            chosen = rows[done : done + step]
+            # NumPy's files have no bfloat16, so its bits are stored as integers.
+            tensors = [t.view(np.uint16) if t.dtype == ml_dtypes.bfloat16 else t for t in trunk(images.pixels(chosen))]
+            fields = [(f"tensor{index}", tensor.dtype, tensor.shape[1:]) for index, tensor in enumerate(tensors)]
+            shard = np.rec.fromarrays([images.keys[chosen], *tensors], dtype=[("key", "S32"), *fields])
+            path = folder / f"{uuid.uuid4().hex}.npy"
+            with replacing(path) as scratch, scratch.open("wb") as file:
+                # np.save would hide the cause of a failed write, such as a full disk.
+                np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(shard))
+                file.write(shard.tobytes())
+            yield path
+            done += len(chosen)
+            progress.update(len(chosen))
+            step = BATCH * int(np.clip(SHARD_BYTES // (shard.itemsize * BATCH), 1, 16))

@@ -1,0 +1,77 @@
+"""Fits on Dask workers. They need this package, but neither the scans nor a shared disk."""
+
+import threading
+import uuid
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from tqdm import tqdm
+
+from ctensemble.data.images import Images
+from ctensemble.errors import InputError
+from ctensemble.models.device import Device, device
+from ctensemble.models.weights import Weights
+from ctensemble.progress import announce
+from ctensemble.training.fit import fit, rescore
+from ctensemble.training.job import Job
+from ctensemble.training.runner import Outcome, Task, inputs_for
+
+CHUNK = 256  # pictures in one message
+
+_one_at_a_time = threading.Lock()
+
+
+class Cluster:
+    def __init__(self, address: str) -> None:
+        try:
+            from distributed import Client
+        except ImportError:
+            raise InputError("--scheduler needs Dask. Install the `cluster` extra: pip install '.[cluster]'") from None
+        try:
+            self._client = Client(address, timeout=10, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise InputError(f"No Dask scheduler answers at {address}: {error}") from error
+        announce(f"Waiting for a worker at {address}")
+        self._device = self._client.submit(_device, pure=False).result()
+
+    def device(self) -> Device:
+        return self._device
+
+    def run(self, tasks: Sequence[Task], progress: tqdm) -> Iterator[tuple[Task, Outcome]]:
+        from distributed import as_completed
+
+        chunks, futures = {}, {}
+        for images in {task.images for task in tasks}:
+            rows = np.unique(np.concatenate([task.job.rows for task in tasks if task.images is images]))
+            parts = np.array_split(rows, -(-len(rows) // CHUNK))
+            # As tasks, not scattered data, so that the scheduler can make them again when a worker dies.
+            chunks[images] = rows, [self._client.submit(np.asarray, images.pixels(part), pure=False) for part in parts]
+        for task in tasks:
+            finished = task.slot.fit()
+            arguments = task.job, task.slot.key, finished and finished.weights(), task.images.keys, *chunks[task.images]
+            futures[self._client.submit(_work, *arguments, key=f"fit-{uuid.uuid4().hex}")] = task
+        for future in as_completed(list(futures), loop=self._client.loop):
+            task = futures.pop(future)
+            yield task, future.result()
+            future.release()
+            progress.update(task.job.work)
+
+
+def _device() -> Device:
+    with _one_at_a_time:
+        return device()
+
+
+def _work(
+    job: Job, key: str, weights: Weights | None, keys: np.ndarray, rows: np.ndarray, chunks: list[np.ndarray]
+) -> Outcome:
+    with _one_at_a_time:
+        pixels = np.concatenate(chunks)
+        images = Images(keys, lambda wanted: pixels[np.searchsorted(rows, wanted)])
+        if job.key(images, device()) != key:
+            raise InputError(
+                "A worker differs from the others or from this machine in its ctensemble version, weight files, "
+                "backend or precision. Install the same version everywhere, and set CTENSEMBLE_PRECISION alike."
+            )
+        inputs = inputs_for(job, images, job.rows)
+        return (None, rescore(job, inputs, weights)) if weights else fit(job, inputs, key, lambda work: None)

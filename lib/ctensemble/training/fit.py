@@ -1,0 +1,108 @@
+"""One fit: a pure function of its job and its pictures, which resumes from its last epoch."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.special import log_softmax
+
+from ctensemble import cache
+from ctensemble.arrays import cached_note
+from ctensemble.errors import InputError
+from ctensemble.models.build import set_weights, weights_of
+from ctensemble.models.weights import Weights, load_weights, save_weights
+from ctensemble.training.activations import batches
+from ctensemble.training.job import Job
+from ctensemble.training.learner import Inputs, Learner, learner_for, score, tail
+
+CHECKPOINT_SECONDS = 5.0  # an epoch this long is saved at its end; shorter ones are saved this often
+STATE = "training state"
+
+
+@dataclass
+class Trained:
+    weights: Weights = field(default_factory=dict)
+    history: list[dict[str, float]] = field(default_factory=list)
+    best_epoch: int = 0
+    seconds: float = 0.0
+
+    @property
+    def note(self) -> dict[str, Any]:
+        return {"history": self.history, "best_epoch": self.best_epoch, "seconds": self.seconds}
+
+
+def fit(job: Job, inputs: Inputs, key: str, advance: Callable[[float], object]) -> tuple[Trained, np.ndarray]:
+    """Train, then score `job.scored`. `advance` hears of each share of `job.work` that is done."""
+    if job.member.schedule.optimizer == "logistic":
+        trained = _solve(job, inputs)
+        advance(job.work)
+        return trained, rescore(job, inputs, trained.weights)
+    learner = learner_for(job.member, job.classes, inputs(job.train[:1]))
+    trained = _train(job, inputs, learner, cache.folder("checkpoints") / f"{key}.safetensors", advance)
+    set_weights(learner.model, trained.weights)
+    return trained, score(learner.model, inputs, job.scored)
+
+
+def rescore(job: Job, inputs: Inputs, weights: Weights) -> np.ndarray:
+    """Score other rows with a fit that is already finished."""
+    return score(tail(job.member.network, job.classes, inputs(job.scored[:1]), weights), inputs, job.scored)
+
+
+def _solve(job: Job, inputs: Inputs) -> Trained:
+    from ctensemble.training.logistic import solve
+
+    network, started = job.member.network, time.perf_counter()
+    if len(network.graph(job.classes).cut(network.trained_layers)[1]) != 1:
+        raise InputError("The `logistic` optimizer needs a frozen backbone (`trained_layers` 0) and a linear head.")
+    train, validation = (inputs(rows)[0].astype(np.float32) for rows in (job.train, job.validation))
+    weights = solve(train, job.train_labels, validation, job.validation_labels)
+    return Trained(weights, seconds=time.perf_counter() - started)
+
+
+def _train(job: Job, inputs: Inputs, learner: Learner, checkpoint: Path, advance: Callable[[float], object]) -> Trained:
+    schedule, trained = job.member.schedule, Trained()
+    if note := cached_note(checkpoint):
+        trained = Trained(load_weights(checkpoint), **note)
+        learner.restore(trained.weights.pop(STATE))
+        advance(len(job.train) * len(trained.history))
+    saved_at = trained.seconds
+    for epoch in range(len(trained.history), schedule.epochs):
+        started = time.perf_counter()
+        order = _order(job, epoch)
+        learner.start_epoch(schedule.rate(epoch))
+        for positions, new in batches(len(order), min(schedule.batch_size, len(order))):
+            loss = learner.step(inputs(job.train[order[positions]]), job.train_labels[order[positions]])
+            advance(new * len(job.train) / len(order))
+        if not np.isfinite(loss):
+            raise InputError(f"Training {job.member.name} diverged in epoch {epoch + 1}. Lower `learning_rate`.")
+        trained.history.append({"epoch": epoch + 1, "loss": loss, **_validate(job, inputs, learner)})
+        best = max(trained.history, key=lambda row: (row["validation_accuracy"], -row["validation_loss"]))
+        if best is trained.history[-1] if schedule.keep == "best" else epoch + 1 == schedule.epochs:
+            trained.weights, trained.best_epoch = weights_of(learner.model), epoch + 1
+        trained.seconds += time.perf_counter() - started
+        if trained.seconds - saved_at > CHECKPOINT_SECONDS and epoch + 1 < schedule.epochs:
+            save_weights(checkpoint, trained.weights | {STATE: learner.state()}, trained.note)
+            saved_at = trained.seconds
+    checkpoint.unlink(missing_ok=True)
+    return trained
+
+
+def _order(job: Job, epoch: int) -> np.ndarray:
+    random = np.random.default_rng([job.member.seed, epoch])
+    order = random.permutation(len(job.train))
+    if not job.member.schedule.balance:
+        return order
+    by_class = [order[job.train_labels[order] == label] for label in np.unique(job.train_labels)]
+    return random.permutation(np.concatenate([np.resize(rows, max(map(len, by_class))) for rows in by_class]))
+
+
+def _validate(job: Job, inputs: Inputs, learner: Learner) -> dict[str, float]:
+    logs = log_softmax(score(learner.model, inputs, job.validation)[..., : job.classes], axis=-1)
+    labels = job.validation_labels.astype(int)
+    return {
+        "validation_loss": float(-np.take_along_axis(logs, labels[..., None], -1).mean()),
+        "validation_accuracy": float((logs.argmax(-1) == labels).mean()),
+    }

@@ -1,0 +1,27 @@
+"""A linear head on frozen features, solved outright instead of by epochs."""
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
+from sklearn.preprocessing import StandardScaler
+
+from ctensemble.models.weights import Weights
+
+STRENGTHS = (1e-3, 3e-3, 1e-2, 3e-2, 1e-1, 1.0)  # scikit-learn's C
+
+
+def solve(train: np.ndarray, labels: np.ndarray, validation: np.ndarray, validation_labels: np.ndarray) -> Weights:
+    """The penalty is chosen by validation loss. Standardisation is folded into the dense layer's weights."""
+    scaler = StandardScaler().fit(train)
+    scale = np.maximum(scaler.scale_, 0.05 * np.median(scaler.scale_))  # a nearly dead feature must not explode
+    train, validation = (((x - scaler.mean_) / scale).astype(np.float32) for x in (train, validation))
+    model, tried = LogisticRegression(max_iter=1000, warm_start=True, class_weight="balanced"), []
+    for strength in STRENGTHS:
+        model.set_params(C=strength).fit(train, labels)
+        loss = log_loss(validation_labels, model.predict_proba(validation), labels=model.classes_)
+        tried.append((loss, model.coef_.T / scale[:, None], model.intercept_.copy()))
+    _, kernel, bias = min(tried, key=lambda trial: trial[0])
+    bias = bias - scaler.mean_ @ kernel
+    if len(bias) == 1:
+        kernel, bias = kernel * [-0.5, 0.5], bias * [-0.5, 0.5]
+    return {"head.logits": [kernel.astype(np.float32), bias.astype(np.float32)]}

@@ -1,0 +1,108 @@
+"""Running many jobs, here or on a cluster, skipping those that the cache has."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+from tqdm import tqdm
+
+from ctensemble.data.images import Images
+from ctensemble.models.device import Device, device
+from ctensemble.models.networks import Network
+from ctensemble.progress import announce, bar
+from ctensemble.training.activations import Activations, Trunk
+from ctensemble.training.fit import Trained, fit, rescore
+from ctensemble.training.job import Job
+from ctensemble.training.learner import Inputs
+from ctensemble.training.results import Fit, Slot
+
+ESTIMATE_AFTER = 30  # seconds of training
+
+Outcome = tuple[Trained | None, np.ndarray]
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    job: Job
+    images: Images
+    slot: Slot
+
+
+class Backend(Protocol):
+    def device(self) -> Device: ...
+
+    def run(self, tasks: Sequence[Task], progress: tqdm) -> Iterator[tuple[Task, Outcome]]: ...
+
+
+def inputs_for(job: Job, images: Images, rows: np.ndarray) -> Inputs:
+    trunk = Trunk(job.member.network)
+    return Activations(trunk, images, rows) if job.member.cache_activations else lambda at: trunk(images.pixels(at))
+
+
+class Local:
+    def device(self) -> Device:
+        return device()
+
+    def run(self, tasks: Sequence[Task], progress: tqdm) -> Iterator[tuple[Task, Outcome]]:
+        advance = _estimating(progress)
+        batches: dict[tuple[Network, bool, Images], list[Task]] = {}
+        for task in tasks:
+            member = task.job.member
+            batches.setdefault((member.network, member.cache_activations, task.images), []).append(task)
+        for batch in batches.values():
+            rows = np.unique(np.concatenate([task.job.rows for task in batch]))
+            inputs = inputs_for(batch[0].job, batch[0].images, rows)
+            for task in batch:
+                if finished := task.slot.fit():
+                    yield task, (None, rescore(task.job, inputs, finished.weights()))
+                    advance(task.job.work)
+                else:
+                    yield task, fit(task.job, inputs, task.slot.key, advance)
+
+
+def _estimating(progress: tqdm) -> Callable[[float], None]:
+    """Move the bar and, early in a long study, say once how long it will take."""
+    since: list[tuple[float, float]] = []
+
+    def advance(work: float) -> None:
+        progress.update(min(work, progress.total - progress.n))
+        if not since:  # the first step also builds the model
+            since.append((time.perf_counter(), progress.n))
+        elif len(since) == 1 and (spent := time.perf_counter() - since[0][0]) > ESTIMATE_AFTER and not progress.disable:
+            since.append(since[0])
+            left = (progress.total - progress.n) * spent / (progress.n - since[0][1])
+            announce(f"Estimated time left on {device().name}: {tqdm.format_interval(left)}, at this network's pace.")
+
+    return advance
+
+
+_backend: Backend = Local()
+
+
+def use_scheduler(address: str | None) -> Device:
+    """Send fits to this Dask scheduler from now on, or run them here. Returns the device that will train."""
+    global _backend
+    if address:
+        from ctensemble.training.cluster import Cluster
+
+        _backend = Cluster(address)
+    else:
+        _backend = Local()
+    return _backend.device()
+
+
+def run_jobs(jobs: Sequence[tuple[Job, Images]], **bar_options: Any) -> list[tuple[Fit, np.ndarray]]:
+    """Each job's fit, and its outputs for the job's scored rows."""
+    where = _backend.device()
+    tasks = [Task(job, images, Slot(job, images, job.key(images, where))) for job, images in jobs]
+    results = {task: result for task in tasks if (result := task.slot.result())}
+    pending = [task for task in tasks if task not in results]
+    with bar(
+        f"Training {len(pending)} fits", sum(task.job.work for task in pending), smoothing=0.02, **bar_options
+    ) as progress:
+        for task, outcome in _backend.run(pending, progress):
+            task.slot.save(*outcome)
+            results[task] = task.slot.result()  # type: ignore[assignment]
+    return [results[task] for task in tasks]
