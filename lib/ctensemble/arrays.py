@@ -7,21 +7,28 @@ from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save
+from safetensors.numpy import load_file, save
 
+from ctensemble.errors import InputError
 from ctensemble.files import write
 
 Arrays = dict[str, np.ndarray]
 
 
-def save_arrays(path: Path, arrays: Mapping[str, np.ndarray], note: Any = None) -> None:
+def to_bytes(arrays: Mapping[str, np.ndarray], note: Any = None) -> bytes:
     contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
-    write(path, save(contiguous, metadata={"note": json.dumps(note)}))
+    return save(contiguous, metadata={"note": json.dumps(note)})
+
+
+def save_arrays(path: Path, arrays: Mapping[str, np.ndarray], note: Any = None) -> None:
+    write(path, to_bytes(arrays, note))
 
 
 def load_arrays(path: Path) -> Arrays:
-    with safe_open(path, "np") as file:
-        return {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    try:
+        return load_file(path)
+    except (FileNotFoundError, SafetensorError) as error:
+        raise InputError(f"{path} is missing or damaged: {error}") from error
 
 
 def cached_note(path: Path) -> Any:

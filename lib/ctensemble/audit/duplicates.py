@@ -13,7 +13,7 @@ STANDOUT = 0.35  # a copy is this much closer than the last neighbour, so a unif
 
 
 def find_duplicates(cohort: Cohort) -> pd.DataFrame:
-    """Pairs of rows. Neighbouring slices of one known patient look alike by nature, and are not near duplicates."""
+    """Pairs of images. Neighbouring slices of one known patient look alike by nature, and are not near duplicates."""
     table, vectors = cohort.table, unit_vectors(cohort.thumbnails)
     rows = pd.Series(np.arange(len(table)))
     earliest = rows.groupby(table["key"]).transform("first")
@@ -32,7 +32,8 @@ def find_duplicates(cohort: Cohort) -> pd.DataFrame:
     pairs = np.unique(np.sort(np.c_[first, second][close], axis=1), axis=0)
     kept = [pair for block in np.split(pairs, range(BLOCK, len(pairs), BLOCK)) for pair in _confirmed(cohort, block)]
     near = pd.DataFrame(kept, columns=["first", "second"]).assign(kind="near")
-    return pd.concat([exact, near], ignore_index=True).astype({"first": int, "second": int})
+    found, names = pd.concat([exact, near], ignore_index=True), table["image"].to_numpy()
+    return found.assign(**{side: names[found[side].to_numpy(int)] for side in ("first", "second")})
 
 
 def _confirmed(cohort: Cohort, pairs: np.ndarray) -> np.ndarray:

@@ -28,6 +28,7 @@ class Cohort:
     reading: store.Reading
     readers: Mapping[str, Callable[[], Scan]] = field(repr=False, default_factory=dict)  # by the table's `scan`
     given_positive: object = None
+    duplicates: pd.DataFrame = field(repr=False, default_factory=pd.DataFrame)  # found with the groups
     preprocessing: Preprocessing = Preprocessing()
     lungs: Mapping[str, np.ndarray] = field(repr=False, default_factory=dict)  # masks by the table's `key`
     segmenter: Any = field(repr=False, default=None)  # the fit that made them
@@ -81,8 +82,8 @@ class Cohort:
             raise KeyError("Some of these images are not in this cohort.")
         return rows
 
-    def with_table(self, table: pd.DataFrame) -> "Cohort":
-        return replace(self, table=table.reset_index(drop=True))
+    def with_table(self, table: pd.DataFrame, **changes: Any) -> "Cohort":
+        return replace(self, table=table.reset_index(drop=True), **changes)
 
     def prepared(self, **steps: Any) -> "Cohort":
         """The same cohort with more preprocessing; see `Preprocessing`."""
@@ -98,7 +99,7 @@ class Cohort:
 
     @cached_property
     def thumbnails(self) -> np.ndarray:
-        return np.stack([store.picture(path, position, "thumbnails") for path, position in self._locations[:, :2]])
+        return store.thumbnails(tuple(map(tuple, self._locations[:, :2])))
 
     def images(self, size: int) -> Images:
         """What a network sees."""

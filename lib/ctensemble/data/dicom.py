@@ -12,8 +12,7 @@ from pydicom.pixels import pixel_array
 from pydicom.pixels.utils import get_expected_length
 
 from ctensemble.data.names import natural
-from ctensemble.data.nifti import save_volume
-from ctensemble.data.scan import Scan, check_size
+from ctensemble.data.scan import Scan, check_size, save_volume
 from ctensemble.errors import InputError
 from ctensemble.files import digest
 

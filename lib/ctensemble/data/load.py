@@ -78,7 +78,8 @@ def open_source(place: Place, labels: Place | None = None) -> Source:
 def assemble(sources: Sequence[Source], reading: Reading, positive: object = None) -> Cohort:
     """Decode every scan, and refuse all the unreadable ones in one error."""
     names: list[str] = []
-    rows, left_out, readers, problems = [], [], {}, []
+    rows: list[dict[str, Any]] = []
+    left_out, readers, problems = [], {}, []
     for source in sources:
         name = source.name if source.name not in names else f"{source.name}-{len(names) + 1}"
         names.append(name)

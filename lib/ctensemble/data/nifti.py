@@ -6,7 +6,7 @@ import nibabel
 import numpy as np
 from nibabel.orientations import apply_orientation, axcodes2ornt, io_orientation, ornt_transform
 
-from ctensemble.data.scan import Scan, check_size, from_array
+from ctensemble.data.scan import Scan, check_size, from_array, save_volume
 from ctensemble.errors import InputError
 
 SUFFIXES = (".nii", ".nii.gz")
@@ -30,7 +30,3 @@ def read_nifti(path: Path) -> Scan:
         apply_orientation(mask, ornt_transform(VIEW, stored)), image.affine, target
     )
     return scan
-
-
-def save_volume(mask: np.ndarray, affine: np.ndarray | None, path: Path) -> None:
-    nibabel.save(nibabel.Nifti1Image(mask.astype(np.uint8), affine), path)

@@ -63,6 +63,6 @@ def phantom_source(phantom: Phantom | None = None) -> Source:
     source = Source("phantom", known_as="phantom")
     for patient in range(phantom.patients):
         for image in (phantom.image(patient, index) for index in range(phantom.slices)):
-            facts = {"label": phantom.label(patient), "patient": f"p{patient:03}", "site": phantom.site(patient)}
-            source.entries.append(Entry(image, partial(read, image), content=content + image, **facts))
+            facts = phantom.label(patient), f"p{patient:03}", phantom.site(patient)
+            source.entries.append(Entry(image, partial(read, image), (), content + image, *facts))
     return source

@@ -28,7 +28,7 @@ class Preprocessing:
             if self.lungs != "crop":
                 picture = picture * inside
             if self.lungs != "mask" and inside.any():
-                picture = picture[_span(inside.any(1)), _span(inside.any(0))]
+                picture = picture[_span(inside, 1), _span(inside, 0)]
         picture = resize(picture, size)
         if transform:
             picture = transform(picture)
@@ -39,6 +39,6 @@ def stretch_mask(mask: np.ndarray, height: int, width: int) -> np.ndarray:
     return resize(mask.astype(np.uint8) * np.uint8(255), height, width) > 127
 
 
-def _span(inside: np.ndarray) -> slice:
-    margin, where = round(CROP_MARGIN * len(inside)), np.flatnonzero(inside)
+def _span(inside: np.ndarray, across: int) -> slice:
+    margin, where = round(CROP_MARGIN * inside.shape[1 - across]), np.flatnonzero(inside.any(across))
     return slice(max(0, where[0] - margin), where[-1] + 1 + margin)

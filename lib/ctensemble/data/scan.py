@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+import nibabel
 import numpy as np
 
 from ctensemble.errors import InputError
@@ -13,6 +14,14 @@ MAX_SIDE = 10_000
 MAX_SLICES = 10_000
 MAX_VOXELS = 2_000_000_000
 AIR = -500  # only Hounsfield units go this low
+
+
+def save_volume(mask: np.ndarray, affine: np.ndarray, path: Path) -> None:
+    nibabel.save(nibabel.Nifti1Image(mask.astype(np.uint8), affine), path)
+
+
+def save_without_geometry(mask: np.ndarray, path: Path) -> None:
+    save_volume(mask.transpose(2, 1, 0), np.diag([-1.0, -1, 1, 1]), path)
 
 
 @dataclass(eq=False)
@@ -25,7 +34,7 @@ class Scan:
     hounsfield: bool
     files: tuple[Path, ...] = ()
     tags: dict[str, str] = field(default_factory=dict)  # manufacturer, kernel, thickness
-    save_mask: Callable[[np.ndarray, Path], None] | None = None  # for volumes: (slice, row, column) to NIfTI
+    save_mask: Callable[[np.ndarray, Path], None] = save_without_geometry  # (slice, row, column) to NIfTI
 
     @cached_property
     def slices(self) -> np.ndarray:

@@ -50,6 +50,11 @@ def picture(path: str, position: int, tensor: str = "slices") -> np.ndarray:
         return file.get_slice(tensor)[position : position + 1][0]
 
 
+@lru_cache(maxsize=1)  # a cohort is rebuilt, with the same slices, each time that it gains a column
+def thumbnails(locations: tuple[tuple[str, int], ...]) -> np.ndarray:
+    return np.stack([picture(path, position, "thumbnails") for path, position in locations])
+
+
 @cache
 def _reader_code() -> str:
     return code_digest(*(f"data/{name}.py" for name in ("scan", "pictures", "nifti", "dicom", "selection", "store")))

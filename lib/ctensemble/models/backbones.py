@@ -51,6 +51,7 @@ BACKBONES = {
     "tiny_a": Backbone(partial(stand_in, widths=(8, 16, 32), kernel=5), None, HALVES, smallest=16),
     "tiny_b": Backbone(partial(stand_in, widths=(12, 16, 24), kernel=3), None, HALVES, smallest=16),
     "tiny_c": Backbone(partial(stand_in, widths=(8, 16, 16, 32), kernel=3), None, HALVES, smallest=16),
+    "tiny_d": Backbone(partial(stand_in, widths=(6, 12, 24), kernel=7), None, HALVES, smallest=16),
 }
 
 

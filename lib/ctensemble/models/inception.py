@@ -75,8 +75,14 @@ def inception_v3(graph: Graph, x: str) -> None:
     graph.stages.append(x)
 
 
-def auxiliary_features(graph: Graph) -> str:
-    """The side classifier's features. They need 299 px, and start from random weights: the file has none."""
-    x = graph.add("AuxLogits.pool", "AveragePooling2D", "Mixed_6e", pool_size=5, strides=3)
-    x = _chain(graph, "AuxLogits", x, (".conv0", 128, 1), (".conv1", 768, 5), padding="valid")
+def auxiliary_features(graph: Graph, size: int) -> str:
+    """The side classifier's features. They start from random weights, since the file has none.
+
+    Its two windows are 5 wide at 299 px, and shrink to fit smaller pictures.
+    """
+    side = (size - 43) // 16 + 1  # of Mixed_6e
+    window = min(5, side)
+    x = graph.add("AuxLogits.pool", "AveragePooling2D", "Mixed_6e", pool_size=window, strides=3)
+    last = (".conv1", 768, min(5, (side - window) // 3 + 1))
+    x = _chain(graph, "AuxLogits", x, (".conv0", 128, 1), last, padding="valid")
     return graph.add("AuxLogits.mean", "GlobalAveragePooling2D", x)

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from ctensemble.models.graph import Graph
 
+Convs = list[tuple[str, int | None, int, int]]  # name, filters, kernel, stride
+
 
 @dataclass(frozen=True)
 class Stage:
@@ -68,12 +70,13 @@ def mobile(graph: Graph, x: str, family: Family) -> None:
             graph.start_block()
             name, shortcut = f"blocks.{number}.{index}", x
             stride, wide = 1 if index else stage.stride, channels * stage.expansion
-            inverted = [("conv_pw", wide, 1, 1), ("conv_dw", None, 3, stride), ("conv_pwl", stage.filters, 1, 1)]
-            convs = {
+            inverted: Convs = [("conv_pw", wide, 1, 1), ("conv_dw", None, 3, stride), ("conv_pwl", stage.filters, 1, 1)]
+            plans: dict[str, Convs] = {
                 "plain": [("conv", stage.filters, 3, stride)],
                 "separable": [("conv_dw", None, 3, stride), ("conv_pw", stage.filters, 1, 1)],
                 "fused": [("conv_exp", wide, 3, stride), ("conv_pwl", stage.filters, 1, 1)],
-            }.get(stage.kind, inverted)
+            }
+            convs = plans.get(stage.kind, inverted)
             for step, (conv, filters, kernel, step_stride) in enumerate(convs, 1):
                 active = step < len(convs) or stage.kind == "plain"
                 x = unit(f"{name}.{conv}", f"{name}.bn{step}", x, filters, kernel, step_stride, active)

@@ -10,7 +10,6 @@ from ctensemble.models.inception import auxiliary_features
 
 CELLS = {"rnn": "SimpleRNN", "lstm": "LSTM", "gru": "GRU"}
 POOLINGS = ("average", "flatten", "depths")
-AUXILIARY_SIZE = 299
 
 
 def _logits(graph: Graph, name: str, x: str, classes: int) -> None:
@@ -28,7 +27,7 @@ class Classifier:
     dense: tuple[int, ...] = ()
     dropout: float = 0.0
     l2: float = 0.0
-    auxiliary: bool = False
+    auxiliary: bool = False  # Inception's side loss, which reaches only layers that train with `all`
     mirror: bool = False  # average the pooled features of each slice and its mirror image
     embeds: bool = False  # also hand the pooled features on
 
@@ -41,12 +40,6 @@ class Classifier:
             raise unknown("`pooling`", self.pooling, POOLINGS)
         if self.mirror and (str(self.trained_layers) != "0" or self.pooling == "flatten"):
             raise InputError("`mirror` needs a frozen backbone (`trained_layers` 0) whose features are averaged.")
-        whole_inception = self.backbone == "inception_v3" and self.trained_layers == "all"
-        if self.auxiliary and not (whole_inception and self.size >= AUXILIARY_SIZE):
-            raise InputError(
-                f"The auxiliary loss needs inception_v3 with all layers trained at {AUXILIARY_SIZE} px or more. "
-                "Set `auxiliary_loss` to false."
-            )
 
     def graph(self, classes: int) -> Graph:
         graph = backbone_graph(self.backbone)
@@ -63,8 +56,8 @@ class Classifier:
         if self.dropout:
             x = graph.add("head.dropout", "Dropout", x, rate=self.dropout)
         _logits(graph, "head.logits", x, classes)
-        if self.auxiliary:
-            _logits(graph, "AuxLogits.logits", auxiliary_features(graph), classes)
+        if self.auxiliary and self.backbone == "inception_v3" and self.trained_layers == "all":
+            _logits(graph, "AuxLogits.logits", auxiliary_features(graph, self.size), classes)
         return graph
 
 

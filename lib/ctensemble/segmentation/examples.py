@@ -62,7 +62,9 @@ def _varied(random: np.random.Generator, size: int) -> tuple[np.ndarray, np.ndar
     return _reframed(picture, drawn.lungs, size, random)
 
 
-def _reframed(picture: np.ndarray, mask: np.ndarray, size: int, random: np.random.Generator) -> tuple[np.ndarray, ...]:
+def _reframed(
+    picture: np.ndarray, mask: np.ndarray, size: int, random: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
     """Cropped tightly round the lungs, loosely, or set in a wider field; then turned and mirrored."""
     side, choice = len(picture), random.random()
     if choice < 0.55 and mask.mean() > 0.03:

@@ -81,7 +81,7 @@ def find_lungs(fit: Fit, cohort: Cohort) -> dict[str, np.ndarray]:
     name = digest(file_digest(fit.path), keys, code_digest("segmentation/lungs.py", "models/*.py"))
     path = cache.folder("activations") / f"lungs-{name}.safetensors"
     if not cached_note(path):
-        masks = [np.packbits(to_masks(logits), axis=-1) for _, logits in apply_fits([fit], 2, plain)]
+        masks = [np.packbits(to_masks(logits), axis=-1) for _, logits in apply_fits([fit], 2, len(keys), plain.images)]
         save_arrays(path, {"masks": np.concatenate(masks)}, True)
     return dict(zip(keys, np.unpackbits(load_arrays(path)["masks"], axis=-1).view(bool), strict=True))
 

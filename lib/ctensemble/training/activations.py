@@ -4,6 +4,7 @@ import uuid
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import ml_dtypes
 import numpy as np
@@ -86,7 +87,7 @@ class Activations:
 
     def __init__(self, trunk: Trunk, images: Images, rows: np.ndarray) -> None:
         self._keys = images.keys
-        self._records: dict[bytes, np.void] = {}
+        self._records: dict[bytes, Any] = {}
         layout = [repr(trunk.nodes), trunk.outputs, trunk.network.size, getattr(trunk.network, "mirror", False)]
         folder = cache.folder("activations") / digest(layout, environment(trunk.network, device()))
         folder.mkdir(parents=True, exist_ok=True)

@@ -1,11 +1,11 @@
 """Finished fits on new pictures. Fits of one network share one pass through its frozen layers."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from ctensemble.data.cohort import Cohort
+from ctensemble.data.images import Images
 from ctensemble.models.build import set_weights
 from ctensemble.progress import bar
 from ctensemble.training.learner import score, tail
@@ -14,15 +14,16 @@ from ctensemble.training.results import Fit
 CHUNK = 192
 
 
-def apply_fits(fits: Sequence[Fit], classes: int, cohort: Cohort) -> Iterator[tuple[Fit, np.ndarray]]:
-    """Each fit's outputs, in chunks that follow the cohort's rows."""
+def apply_fits(
+    fits: Sequence[Fit], classes: int, count: int, images_at: Callable[[int], Images]
+) -> Iterator[tuple[Fit, np.ndarray]]:
+    """Each fit's outputs, in chunks that follow the `count` rows of the images at its size."""
     by_network = defaultdict(list)
     for fit in fits:
         by_network[fit.member.network].append(fit)
-    count = len(cohort.table)
     with bar("Scoring", count * len(fits)) as progress:
         for network, own in by_network.items():
-            trunk, images, model, loaded = own[0].trunk(), cohort.images(network.size), None, None
+            trunk, images, model, loaded = own[0].trunk(), images_at(network.size), None, None
             for rows in np.split(np.arange(count), range(CHUNK, count, CHUNK)):
                 tensors = trunk(images.pixels(rows))
                 for fit in own:

@@ -1,0 +1,3 @@
+from ctensemble.cli import main
+
+main()

@@ -1,0 +1,45 @@
+"""Baselines that cannot see disease. What they score, a network can score without seeing it either."""
+
+import numpy as np
+import pandas as pd
+from sklearn.ensemble import RandomForestClassifier
+
+from ctensemble.audit.similarity import BLOCK
+from ctensemble.data.cohort import Cohort
+from ctensemble.predictions import Predictions, model_rows
+from ctensemble.training.cross import fold_rows
+
+SIZE, BORDER, NEAREST = "size only", "border only", "nearest thumbnail"
+TREES, MOST_IN_A_TREE, MOST_NEIGHBOURS = 100, 2000, 10_000  # the limits keep the time linear
+
+
+def shortcut_baselines(cohort: Cohort, splits: pd.DataFrame) -> Predictions:
+    """Forests on width and height, and on a 32 px thumbnail's outer two pixels; and the nearest thumbnail's label."""
+    thumbnails, labels, classes = cohort.thumbnails, cohort.labels, len(cohort.classes)
+    ring = np.pad(np.zeros(np.subtract(thumbnails.shape[1:], 4), bool), 2, constant_values=True)
+    features = {SIZE: cohort.table[["width", "height"]].to_numpy(), BORDER: thumbnails[:, ring]}
+    tables = []
+    for rows in fold_rows(cohort, splits):
+        is_test = (rows.held["role"] == "test").to_numpy()
+        # They choose nothing, so validation rows that are not also test rows can train them.
+        test, listed = rows.held_rows[is_test], rows.held[is_test]
+        train = np.setdiff1d(np.concatenate([rows.train, rows.validation]), test)
+        for name, values in features.items():
+            if np.ptp(values, axis=0).any():
+                forest = RandomForestClassifier(TREES, max_samples=min(len(train), MOST_IN_A_TREE), random_state=0)
+                forest.set_params(n_jobs=-1 if len(train) > 500 else None).fit(values[train], labels[train])
+                probabilities = forest.predict_proba(values[test])
+            else:  # nothing to learn; the classes' shares would differ by fold and fake a signal
+                probabilities = np.full((len(test), classes), 1 / classes)
+            tables.append(model_rows(listed, name, probabilities, cohort.classes))
+        known = np.random.default_rng(0).permutation(train)[:MOST_NEIGHBOURS]
+        nearest = labels[known][_nearest(thumbnails[known], thumbnails[test])]
+        tables.append(model_rows(listed, NEAREST, np.eye(classes)[nearest], cohort.classes))
+    return Predictions(pd.concat(tables, ignore_index=True), cohort.classes, cohort.positive)
+
+
+def _nearest(known: np.ndarray, asked: np.ndarray) -> np.ndarray:
+    known, asked = (pictures.reshape(len(pictures), -1).astype(np.float32) - 128 for pictures in (known, asked))
+    lengths = (known**2).sum(1) / 2
+    blocks = np.split(asked, range(BLOCK, len(asked), BLOCK))
+    return np.concatenate([(block @ known.T - lengths).argmax(1) for block in blocks])

@@ -1,0 +1,156 @@
+"""The `ctensemble` command. Each command imports what it needs, so that `--help` is instant."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from ctensemble import library
+from ctensemble.errors import InputError
+
+app = typer.Typer(
+    help="Replicate four chest-CT ensemble papers, and see what is left on unseen patients.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+SOURCE = "phantom, covid-ct, sars-cov-2, a folder or a manifest"
+Out = Annotated[Path | None, typer.Option(metavar="DIR", help="Where to write. Default: a folder under outputs/.")]
+Labels = Annotated[
+    str | None, typer.Option(metavar="FILE", help="A sheet of patient id and diagnosis, for an unsorted export.")
+]
+Parameters = Annotated[list[str] | None, typer.Option("-p", metavar="NAME VALUE", help="Set a notebook parameter.")]
+
+
+def _execute(jobs: list[tuple[str, dict[str, Any]]], pairs: list[str] | None = None) -> None:
+    """Values go to the notebook as text, which it reads by each setting's type: `007` stays `007`."""
+    from ctensemble.execute import NotebookFailed, check_parameters, execute
+
+    extra = {name: value for name, _, value in (pair.partition("=") for pair in pairs or []) if value != "None"}
+    planned = []
+    for name, options in jobs:
+        given = {key: str(value) if isinstance(value, Path) else value for key, value in options.items() if value}
+        planned.append((library.find_notebook(name), extra | given))
+        check_parameters(*planned[-1])
+    for notebook, parameters in planned:
+        try:
+            typer.echo(f"Report: {execute(notebook, parameters)}")
+        except NotebookFailed as error:
+            typer.echo(error, err=True)
+            raise typer.Exit(1) from None
+
+
+@app.command()
+def run(
+    notebook: Annotated[
+        str, typer.Argument(help="et-net, wae-stacking, hdl-edl, aiem-dc, best, all, or a notebook's path.")
+    ],
+    data: Annotated[list[str] | None, typer.Option(metavar="SOURCE", help=f"{SOURCE}. Repeat it for several.")] = None,
+    preset: Annotated[str | None, typer.Option(metavar="P", help="demo, quick or paper.")] = None,
+    protocol: Annotated[str | None, typer.Option(metavar="NAME", help="leak-free, published or both.")] = None,
+    labels: Labels = None,
+    parameter: Parameters = None,
+    out: Out = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Send the fits to this Dask scheduler.")
+    ] = None,
+) -> None:
+    """Run a notebook into a report."""
+    options = {"data": data, "preset": preset, "protocol": protocol, "labels": labels, "scheduler": scheduler}
+    outs = {name: out and out / name for name in library.papers()} if notebook == "all" else {notebook: out}
+    _execute([(name, options | {"out": folder}) for name, folder in outs.items()], parameter)
+
+
+@app.command()
+def report(notebook: Path) -> None:
+    """Write the HTML report of a notebook run by hand or by plain papermill."""
+    from ctensemble.report.export import export
+
+    typer.echo(f"Report: {export(notebook)}")
+
+
+@app.command()
+def audit(
+    source: Annotated[list[str], typer.Argument(help=f"{SOURCE}.")],
+    labels: Labels = None,
+    parameter: Parameters = None,
+    out: Out = None,
+) -> None:
+    """Look for duplicates, leaks and shortcuts in a cohort."""
+    _execute([("audit", {"data": source, "labels": labels, "out": out})], parameter)
+
+
+@app.command()
+def predict(
+    run: Annotated[Path, typer.Argument(help="A finished run's folder.")],
+    scan: Annotated[list[str], typer.Argument(help="Files, folders or manifests. Labelled ones are also scored.")],
+    labels: Labels = None,
+    out: Out = None,
+) -> None:
+    """Score new scans with a finished run."""
+    from ctensemble.inference.command import predict
+
+    typer.echo(f"Report: {predict(run, scan, labels=labels, out=out).folder / 'report.html'}")
+
+
+@app.command()
+def compare(
+    run: Annotated[list[str] | None, typer.Argument(help="Run folders, or folders of them.")] = None, out: Out = None
+) -> None:
+    """Put runs side by side on one page."""
+    _execute([("compare", {"runs": run, "out": out})])
+
+
+@app.command()
+def init(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
+    """Copy the notebooks and recipes out to edit."""
+    library.copy_out(folder)
+    typer.echo(f"Notebooks: {folder / 'notebooks'}\nRecipes: {folder / 'papers'}")
+
+
+@app.command()
+def cache(
+    clear: Annotated[bool, typer.Option("--clear", help="Delete all that can be computed again.")] = False,
+) -> None:
+    """Show the cache's place, size and limit."""
+    from ctensemble import cache
+
+    if clear:
+        cache.clear()
+    typer.echo(f"{cache.root()} (limit {cache.limit_bytes() / 1e9:g} GB, not counting downloads)")
+    for section, size in cache.usage().items():
+        typer.echo(f"{section:<12} {size / 1e6:>10,.1f} MB")
+
+
+@app.command()
+def fetch(name: Annotated[list[str], typer.Argument(help="Backbones and public sets.")]) -> None:
+    """Download weights and data ahead, for machines with no network."""
+    from ctensemble.data import download
+    from ctensemble.models.weights import weight_file
+
+    for one in name:
+        typer.echo(
+            f"{one}: {download.fetch(one) if one in download.DOWNLOADS else weight_file(one) or 'needs no weights'}"
+        )
+
+
+def _paired(arguments: list[str]) -> list[str]:
+    """Typer has no repeated option with two values, so `-p NAME VALUE` becomes `-p NAME=VALUE`."""
+    if "-p" not in arguments:
+        return arguments
+    at = arguments.index("-p")
+    pair = arguments[at + 1 : at + 3]
+    if len(pair) < 2 or "=" in pair[0] or pair[1] == "-p" or pair[1].startswith("--"):
+        raise InputError(f"-p takes a name and a value, as in `-p epochs 3`; not `-p {' '.join(pair)}`.")
+    return [*arguments[: at + 1], "=".join(pair), *_paired(arguments[at + 3 :])]
+
+
+def main() -> None:
+    try:
+        app(_paired(sys.argv[1:]), prog_name="ctensemble")
+    except (InputError, OSError) as error:
+        typer.echo(f"Error: {error}", err=True)
+        sys.exit(2)

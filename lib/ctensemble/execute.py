@@ -1,0 +1,89 @@
+"""Running a notebook headless, through papermill, into a report."""
+
+import logging
+import os
+import shutil
+import tempfile
+import uuid
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import papermill
+from jupyter_client.kernelspec import KernelSpecManager
+from jupyter_client.manager import AsyncKernelManager
+from nbclient.exceptions import DeadKernelError
+
+from ctensemble import cache
+from ctensemble.errors import InputError, unknown
+from ctensemble.library import WORKSPACE
+from ctensemble.report.export import destination, export, read_notebook
+from ctensemble.runs.folder import PARTIAL, is_vacant
+
+
+class NotebookFailed(Exception):
+    """A notebook stopped for a reason other than bad input."""
+
+
+class OwnKernel(AsyncKernelManager):
+    """This very Python, whatever kernels the user has registered, over sockets that only this user can open."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options, kernel_spec_manager=KernelSpecManager(kernel_dirs=[]))
+        if os.name == "posix":
+            self.transport, self.ip = "ipc", str(Path(tempfile.gettempdir()) / f"ctensemble-{uuid.uuid4().hex[:12]}")
+
+
+def check_parameters(notebook: Path, parameters: Mapping[str, Any]) -> None:
+    read_notebook(notebook)
+    known = papermill.inspect_notebook(_literal(notebook))
+    for name in parameters:
+        if name not in known:
+            raise unknown(f"parameter of {notebook.name}:", name, known)
+
+
+def execute(notebook: Path, parameters: Mapping[str, Any]) -> Path:
+    """The report's path. A failed run leaves its partial notebook, and says where."""
+    logging.getLogger("papermill").setLevel(logging.ERROR)
+    os.environ[WORKSPACE] = str(notebook.parent.parent)
+    partial = cache.folder("partial") / f"{notebook.stem}-{uuid.uuid4().hex[:8]}.ipynb"
+    partial.parent.mkdir(parents=True, exist_ok=True)
+    out = Path(parameters["out"]) if "out" in parameters else None
+    try:
+        papermill.execute_notebook(
+            _literal(notebook),
+            _literal(partial),
+            dict(parameters),
+            kernel_name="python3",
+            kernel_manager_class=OwnKernel,
+            progress_bar=False,
+            request_save_on_cell_execute=False,
+        )
+    except papermill.PapermillExecutionError as error:
+        where = f"The partial notebook is {_keep(partial, out)}"
+        if error.ename in ("InputError", "DiskFull"):
+            raise InputError(f"{error.evalue}\n{where}") from None
+        raise NotebookFailed(f"{notebook.name} failed with {error.ename}: {error.evalue}\n{where}") from None
+    except DeadKernelError:
+        message = "The kernel died, perhaps for lack of memory. The same command resumes."
+        raise NotebookFailed(f"{message} The partial notebook is {_keep(partial, out)}") from None
+    if not destination(read_notebook(partial)):  # a notebook of the user's that opens no page
+        out = out if out and is_vacant(out) else Path("outputs") / partial.stem
+    report = export(partial, out)
+    partial.unlink()
+    return report
+
+
+def _keep(partial: Path, out: Path | None) -> Path:
+    """Move the notebook to the run's folder, unless that belongs to something else."""
+    recorded = destination(read_notebook(partial))
+    folder = Path(recorded["folder"]) if recorded else out if out and is_vacant(out) else None
+    if folder is None:
+        return partial
+    folder.mkdir(parents=True, exist_ok=True)
+    return Path(shutil.move(partial, folder / PARTIAL))
+
+
+def _literal(path: Path) -> str:
+    """Papermill reads braces in a path as placeholders."""
+    return str(path).replace("{", "{{").replace("}", "}}")

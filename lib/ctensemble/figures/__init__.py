@@ -1,0 +1,1 @@
+"""Figures, in one colour-blind-safe look. Those with one panel take `ax` and return it."""

@@ -1,0 +1,125 @@
+"""ROC, confusion, calibration and training curves."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from sklearn.metrics import roc_curve
+
+from ctensemble.figures.style import COLOURS, PROTOCOL_COLOURS, one_panel, panels
+from ctensemble.predictions import Predictions
+from ctensemble.search import Search
+from ctensemble.stats.metrics import overall
+
+GRID = np.linspace(0, 1, 401)
+
+
+def _point_metrics(rows: Predictions) -> dict[str, float]:
+    each = [
+        overall(r.truth, r.probabilities, np.ones((len(r.table), 1)), r.classes, r.positive)
+        for _, r in rows.by("repeat")
+    ]
+    return {name: float(np.mean([values[name][0] for values in each])) for name in each[0]}
+
+
+def _square(ax: Axes, across: str, up: str) -> Axes:
+    ax.plot([0, 1], [0, 1], color="0.8", linestyle="-", linewidth=1, zorder=0)
+    ax.set(xlim=(-0.01, 1.01), ylim=(-0.01, 1.01), xlabel=across, ylabel=up)
+    ax.legend(loc="lower right")
+    return ax
+
+
+def roc(tested: Predictions, by: str = "model", level: str = "image", ax: Axes | None = None) -> Axes:
+    """A curve for each value of `by`. With no positive class, the mean of each class's curve against the rest."""
+    ax = one_panel(ax)
+    for key, rows in tested.by(by):
+        rows = rows.at(level)
+        truth = rows.truth
+        present = [
+            k for k, name in enumerate(rows.classes) if rows.positive in (name, None) and 0 < (truth == k).mean() < 1
+        ]
+        if present:
+            height = np.mean(
+                [np.interp(GRID, *roc_curve(truth == k, rows.probabilities[:, k])[:2]) for k in present], 0
+            )
+            name = f"fold {key}" if by == "fold" else key
+            ax.plot(np.r_[0, GRID], np.r_[0, height], label=f"{name}: AUC {_point_metrics(rows)['auc']:.3f}")
+    return _square(ax, "1 − specificity", "sensitivity")
+
+
+def confusion(rows: Predictions, ax: Axes | None = None) -> Axes:
+    ax, classes = one_panel(ax, 2.8), rows.classes
+    called = pd.Index(classes).get_indexer(rows.table["predicted"])
+    counts = np.bincount(rows.truth * len(classes) + called, minlength=len(classes) ** 2).reshape(len(classes), -1)
+    shares = counts / np.maximum(counts.sum(1, keepdims=True), 1)
+    ax.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1)
+    for (row, column), count in np.ndenumerate(counts):
+        ax.text(
+            column + 0.5,
+            row + 0.5,
+            f"{count:,}",
+            ha="center",
+            va="center",
+            color="w" if shares[row, column] > 0.55 else "k",
+        )
+    ticks, small = np.arange(len(classes)) + 0.5, 8 if len(classes) == 2 else 6.5
+    ax.set_xticks(ticks, classes, fontsize=small)
+    ax.set_yticks(ticks, classes, rotation=90, va="center", fontsize=small)
+    ax.set(xlabel="predicted", ylabel="true", ylim=(len(classes), 0))
+    return ax
+
+
+def calibration(tested: Predictions, level: str = "image", ax: Axes | None = None) -> Axes:
+    """For the positive class; with none, for the class that was predicted."""
+    ax = one_panel(ax)
+    for protocol, rows in tested.at(level).by("protocol"):
+        chosen = rows.probabilities.argmax(1) if rows.positive is None else rows.classes.index(rows.positive)
+        stated, happened = rows.probabilities[np.arange(len(rows.table)), chosen], rows.truth == chosen
+        bins = np.array_split(np.argsort(stated), int(np.clip(len(stated) // 25, 2, 10)))
+        points = np.array([(stated[one].mean(), happened[one].mean()) for one in bins if len(one)])
+        ax.plot(*points.T, marker="o", label=f"{protocol}: Brier {_point_metrics(rows)['brier']:.3f}")
+    return _square(ax, "stated probability", "observed frequency")
+
+
+def losses(predictions: Predictions, models: Sequence[str], experiment: str = "main") -> Figure:
+    """Each network's loss by epoch, as the mean over the folds."""
+    figure, axes = panels(len(models), 3.0, columns=3, aspect=1.1)
+    for ax, model in zip(axes, models, strict=True):
+        for protocol in predictions.protocols:
+            own = [
+                part
+                for (fold, name), part in predictions.parts.items()
+                if (name, *fold[:2]) == (model, protocol, experiment)
+            ]
+            history = pd.DataFrame([epoch for fit in own for epoch in fit.history])
+            if len(history):
+                learning_curve(history.groupby("epoch").mean().reset_index(), protocol, ax)
+        ax.set_title(model)
+    axes[0].legend(fontsize=8)
+    return figure
+
+
+def learning_curve(history: pd.DataFrame, protocol: str = "", ax: Axes | None = None) -> Axes:
+    ax, colour = one_panel(ax, 3.2, 1.3), PROTOCOL_COLOURS.get(protocol, COLOURS[0])
+    for column, name, dashes, marker in ("loss", "training", "-", "."), ("validation_loss", "validation", "--", "x"):
+        ax.plot(
+            history["epoch"], history[column], color=colour, linestyle=dashes, marker=marker, label=f"{protocol} {name}"
+        )
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.set(xlabel="epoch", ylabel="loss")
+    return ax
+
+
+def convergence(searches: Mapping[str, Sequence[Search]], ax: Axes | None = None) -> Axes:
+    """The least validation error so far, as the mean over each optimiser's searches."""
+    ax = one_panel(ax, 3.4, 1.4)
+    for name, own in searches.items():
+        curve = pd.DataFrame([search.curve for search in own]).ffill(axis=1).mean()
+        ax.step(curve.index + 1, curve, where="post", label=f"{name}: {curve.iloc[-1]:.3f}")
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.set(xlabel="evaluations", ylabel="least validation cost")
+    ax.legend()
+    return ax

@@ -1,0 +1,58 @@
+"""Scores side by side, and a segmenter's agreement with the truth."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from ctensemble.figures.style import COLOURS, one_panel, panels
+
+MARKERS = "osD^vPX*"
+
+
+def dots(table: pd.DataFrame, row: str, series: str, label: str, ax: Axes | None = None) -> Axes:
+    """`value` for each `row` and `series`, with a bar from `low` to `high` where the table has them."""
+    rows, kinds = list(table[row].unique()), list(table[series].unique())
+    ax = ax or one_panel(None, height := 1.3 + len(rows) * (0.2 + 0.1 * len(kinds)), 8 / height)
+    for index, kind in enumerate(kinds):
+        own, colour = table[table[series] == kind], COLOURS[index % len(COLOURS)]
+        heights = pd.Index(rows).get_indexer(own[row]) + 0.6 * ((index + 0.5) / len(kinds) - 0.5)
+        ax.plot(
+            own["value"], heights, linestyle="", marker=MARKERS[index % len(MARKERS)], color=colour, label=str(kind)
+        )
+        if "low" in own:
+            ax.hlines(heights, own["low"], own["high"], color=colour)
+    ax.set_yticks(range(len(rows)), rows)
+    ax.set(xlabel=label, ylim=(len(rows) - 0.5, -0.5))
+    ax.grid(axis="x", color="0.92")
+    ax.legend(loc="upper left", bbox_to_anchor=(1, 1))
+    return ax
+
+
+def columns_as_dots(table: pd.DataFrame, names: Sequence[str], series: Sequence[str], label: str) -> Axes:
+    rows = table.assign(row=table[list(names)].astype(str).agg(", ".join, axis=1))
+    return dots(rows.melt("row", list(series), "series").dropna(), "row", "series", label)
+
+
+def agreement(scores: pd.DataFrame) -> Figure:
+    """Cumulative frequency of Dice and Jaccard; correlation and Bland-Altman plots of lung area."""
+    figure, (frequency, scatter, differences) = panels(3, 3.3)
+    for name in "dice", "jaccard":
+        frequency.ecdf(scores[name], label=f"{name.title()}: mean {scores[name].mean():.3f}")
+    frequency.set(xlabel="overlap", ylabel="share of slices at or below")
+    frequency.legend(loc="upper left")
+
+    true, found = scores["true_area"], scores["found_area"]
+    scatter.axline((0, 0), slope=1, color="0.8", zorder=0)
+    scatter.scatter(true, found, s=10)
+    scatter.set(xlabel="true lung area (% of frame)", ylabel="found lung area", title=f"r = {true.corr(found):.3f}")
+
+    error = found - true
+    differences.scatter((true + found) / 2, error, s=10)
+    for level, dashes in zip(error.mean() + np.array([-1.96, 0, 1.96]) * error.std(), ("--", "-", "--"), strict=True):
+        differences.axhline(level, color=COLOURS[1], linestyle=dashes)
+    title = f"bias {error.mean():+.2f} ± {1.96 * error.std():.2f}"
+    differences.set(xlabel="mean of the two areas", ylabel="found − true", title=title)
+    return figure

@@ -1,0 +1,57 @@
+"""Lung masks for whole scans, in each scan's own grid."""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from ctensemble.data.cohort import Cohort
+from ctensemble.data.images import Images, resize
+from ctensemble.data.names import stem
+from ctensemble.data.preprocess import stretch_mask
+from ctensemble.data.read import reading
+from ctensemble.data.selection import to_bytes
+from ctensemble.segmentation.lungs import to_masks
+from ctensemble.training.apply import apply_fits
+
+
+def write_masks(cohort: Cohort, folder: Path) -> None:
+    """NIfTI for volumes, with every slice and not only the scored ones; PNG for pictures."""
+    size, first = cohort.segmenter.member.network.size, cohort.table.drop_duplicates("scan")
+    pictures: list[np.ndarray] = []
+    for scan in first["scan"][first["volume"]]:
+        with reading(scan):
+            whole = cohort.readers[scan]()
+            pictures += [resize(one, size) for one in to_bytes(whole.slices, whole.hounsfield, cohort.reading.window)]
+    chunks = (
+        apply_fits([cohort.segmenter], 2, len(pictures), lambda _: Images.of(np.stack(pictures))) if pictures else ()
+    )
+    found = (mask for _, logits in chunks for mask in to_masks(logits))
+    taken: set[Path] = set()
+    for row in first.itertuples():
+        path = _free_name(folder, row.scan, row.format, ".nii.gz" if row.volume else ".png", taken)
+        if row.volume:
+            whole = cohort.readers[row.scan]()
+            masks = np.stack([stretch_mask(next(found), row.height, row.width) for _ in range(whole.count)])
+            whole.save_mask(masks, path)
+        else:
+            Image.fromarray(stretch_mask(cohort.lungs[row.key], row.height, row.width).astype(np.uint8) * 255).save(
+                path
+            )
+
+
+def _free_name(folder: Path, scan: str, format: str, suffix: str, taken: set[Path]) -> Path:
+    """The scan's own name, kept inside the folder whatever a manifest wrote."""
+    parts = [part for part in scan.replace(":", "").split("/") if part not in ("", ".", "..")]
+    if format != "DICOM" or parts[-1].lower().endswith(".dcm"):  # a series' folder may have dots in its name
+        parts[-1] = stem(parts[-1])
+    if format == "NIfTI" and scan.lower().endswith(".nii") and suffix != ".png":
+        suffix = ".nii"
+    names = (
+        folder.joinpath(*parts[:-1], f"{parts[-1]}{f'-{copy}' * (copy > 1)}{suffix}")
+        for copy in range(1, len(taken) + 2)
+    )
+    path = next(name for name in names if name not in taken)
+    taken.add(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path

@@ -1,0 +1,1 @@
+"""What a reader sees: the blocks of a page, and the page as HTML."""

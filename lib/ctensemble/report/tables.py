@@ -1,0 +1,182 @@
+"""A run's results as tables to read."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from ctensemble.ensembles import Fusion
+from ctensemble.predictions import Predictions
+from ctensemble.protocols import MAIN
+from ctensemble.runs.run import Run
+from ctensemble.stats.significance import paired_differences
+from ctensemble.training.results import Fit
+
+USUAL = ("accuracy", "precision", "sensitivity", "specificity", "f1", "auc")
+
+
+def with_interval(value: float, low: float, high: float, sign: str = "") -> str:
+    return "" if np.isnan(value) else f"{value:{sign}.3f} ({low:{sign}.3f} to {high:{sign}.3f})"
+
+
+def wide(
+    metrics: pd.DataFrame, names: Sequence[str] = ("accuracy", "auc"), by: Sequence[str] = ("protocol", "model")
+) -> pd.DataFrame:
+    """Rows of `metrics.csv` with a column for each metric. With few metrics there is room for every interval."""
+    rows = []
+    for key, own in metrics.groupby(list(by), sort=False):
+        values = own.set_index("metric")
+        cells = {
+            name: with_interval(*values.loc[name, ["value", "low", "high"]])
+            if len(names) < 5 or name in ("accuracy", "auc")
+            else values.loc[name, "value"]
+            for name in names
+        }
+        rows.append(dict(zip(by, key, strict=True)) | cells | {"n": int(own["n"].iloc[0])})
+    return pd.DataFrame(rows)
+
+
+def scores(
+    run: Run,
+    models: Sequence[str] | None = None,
+    metrics: Sequence[str] = USUAL,
+    level: str = "",
+    experiment: str = MAIN,
+) -> pd.DataFrame:
+    rows = run.metrics[(run.metrics["level"] == (level or run.level)) & (run.metrics["experiment"] == experiment)]
+    return wide(rows[rows["model"].isin(models or rows["model"])], metrics)
+
+
+def levels(run: Run) -> pd.DataFrame:
+    """The headline model for slices and for patients."""
+    rows = run.metrics[(run.metrics["model"] == run.model) & (run.metrics["experiment"] == MAIN)]
+    two = run.predictions.positive is not None
+    return wide(
+        rows, ["accuracy" if two else "balanced_accuracy", "auc", "mean_fold_auc", "brier"], ["protocol", "level"]
+    )
+
+
+def _main_folds(run: Run) -> pd.DataFrame:
+    return run.folds[run.folds["experiment"] == MAIN]
+
+
+def by_class(run: Run, models: Sequence[str]) -> pd.DataFrame:
+    rows = _main_folds(run)
+    return (
+        rows[rows["model"].isin(models)]
+        .groupby(["protocol", "model", "class"], sort=False)[list(USUAL)]
+        .mean()
+        .reset_index()
+    )
+
+
+def by_fold(run: Run) -> pd.DataFrame:
+    """The headline model in each fold, as the mean over the classes, then each protocol's mean and spread."""
+    rows = _main_folds(run)
+    folds = rows[rows["model"] == run.model].groupby(["protocol", "fold"])[list(USUAL)].mean()
+    means, spreads = folds.groupby("protocol").mean(), folds.groupby("protocol").std(ddof=0)
+    summary = means.map("{:.3f}".format) + " ± " + spreads.map("{:.3f}".format)
+    table = pd.concat([folds.map("{:.3f}".format).reset_index(), summary.assign(fold="mean").reset_index()])
+    return table.sort_values("protocol", kind="stable")
+
+
+def by_repeat(run: Run) -> pd.DataFrame:
+    """The headline model in each execution, pooled over its folds, then each protocol's average."""
+    from ctensemble.stats.metrics import overall
+
+    rows, predictions = [], run.predictions.select(role="test", experiment=MAIN, model=run.model)
+    for (protocol, repeat), own in predictions.at(run.level).by("protocol", "repeat"):
+        values = overall(own.truth, own.probabilities, np.ones((len(own.table), 1)), own.classes, own.positive)
+        names = {"TPR": "sensitivity", "TNR": "specificity", "accuracy": "accuracy", "F-score": "f1"}
+        rows.append(
+            {"protocol": protocol, "execution": str(repeat)} | {k: values[name][0] for k, name in names.items()}
+        )
+    table = pd.DataFrame(rows)
+    average = table.groupby("protocol").mean(numeric_only=True).assign(execution="average").reset_index()
+    return pd.concat([table, average]).sort_values("protocol", kind="stable")
+
+
+def average_of(run: Run, models: Sequence[str], name: str = "members' average") -> pd.DataFrame:
+    """The mean of several models' scores, laid out like `scores`."""
+    rows = run.metrics[
+        run.metrics["model"].isin(models) & (run.metrics["level"] == run.level) & (run.metrics["experiment"] == MAIN)
+    ]
+    return rows.pivot_table("value", "protocol", "metric")[list(USUAL)].assign(model=name).reset_index()
+
+
+def gains(run: Run, pairs: Sequence[tuple[str, str | tuple[str, ...]]]) -> pd.DataFrame:
+    """Paired differences under each protocol. Against several models, the difference from their mean score."""
+    tested = run.predictions.select(role="test", experiment=MAIN)
+    table = paired_differences(tested, pairs, run.level)
+    for gain in "accuracy gain", "auc gain":
+        bounds = zip(table[gain], table.pop(f"{gain} low"), table.pop(f"{gain} high"), strict=True)
+        table[gain] = [with_interval(*values, sign="+") for values in bounds]
+    return table
+
+
+def parameter_counts(fit: Fit) -> tuple[int, int]:
+    """All parameters and the trained ones. A batch norm's running mean and variance count only among all."""
+    nodes = {node.name: node.layer for node in fit.member.network.graph(2).nodes}
+    own, frozen = fit.weights(), fit.trunk().weights()
+    learned = [
+        a for name, arrays in own.items() for a in (arrays[:2] if nodes[name] == "BatchNormalization" else arrays)
+    ]
+    return sum(a.size for arrays in (frozen | own).values() for a in arrays), sum(a.size for a in learned)
+
+
+def networks(run: Run) -> pd.DataFrame:
+    """Each network's size, and its cost and best epoch as means over the folds."""
+    fits: dict[str, dict[str, list[Fit]]] = {}
+    for (fold, model), part in run.predictions.parts.items():
+        if isinstance(part, Fit) and fold.experiment == MAIN:
+            fits.setdefault(model, {}).setdefault(fold.protocol, []).append(part)
+    rows = []
+    for model, by_protocol in fits.items():
+        first = next(iter(by_protocol.values()))[0]
+        total, trained = parameter_counts(first)
+        row = {"model": model, "px": first.member.network.size, "parameters": total, "trained": trained}
+        for protocol, own in by_protocol.items():
+            seconds, epochs = np.mean([fit.seconds for fit in own]), first.member.schedule.epochs
+            kept = f"{np.mean([fit.best_epoch for fit in own]):.1f} of {epochs}" if first.history else ""
+            rows.append(
+                row
+                | {
+                    "protocol": protocol,
+                    "s a fit": f"{seconds:.1f}",
+                    "s an epoch": f"{seconds / epochs:.1f}",
+                    "epoch kept": kept,
+                }
+            )
+    return pd.DataFrame(rows)
+
+
+def ensemble_weights(predictions: Predictions, models: Sequence[str], experiment: str = MAIN) -> pd.DataFrame:
+    """Each member's weight in each of these ensembles, in each fold."""
+    rows = [
+        {"protocol": fold.protocol, "fold": fold.fold, "model": model} | part.weights
+        for (fold, model), part in predictions.parts.items()
+        if model in models and fold.experiment == experiment and isinstance(part, Fusion)
+    ]
+    return pd.DataFrame(rows).sort_values(["protocol", "fold"], kind="stable")
+
+
+def chosen_members(predictions: Predictions, models: Sequence[str]) -> pd.DataFrame:
+    """Which members each generated ensemble has, in each fold of the main experiment."""
+    rows: dict[tuple, dict[str, str]] = {}
+    for (fold, model), part in predictions.parts.items():
+        if model in models and fold.experiment == MAIN:
+            chosen = " + ".join(name for name, weight in part.weights.items() if weight)
+            rows.setdefault((fold.protocol, fold.fold), {})[model] = chosen + " (beats no member)" * (
+                not part.estimator.winners_
+            )
+    return pd.DataFrame([{"protocol": protocol, "fold": fold} | own for (protocol, fold), own in rows.items()]).fillna(
+        ""
+    )
+
+
+def families(run: Run, kinds: Mapping[str, Sequence[str]], metric: str = "accuracy") -> pd.DataFrame:
+    """The mean score of each kind of model in each experiment, over the folds in which each model exists."""
+    rows = run.metrics[(run.metrics["level"] == run.level) & (run.metrics["metric"] == metric)]
+    kind = rows["model"].map({model: name for name, models in kinds.items() for model in models})
+    table = rows.assign(kind=kind).pivot_table("value", ["protocol", "experiment"], "kind", sort=False)
+    return table.reindex(columns=list(kinds)).rename_axis(columns=None).reset_index()

@@ -1,0 +1,1 @@
+"""Metrics, intervals and tests, on the table of predictions."""
