@@ -78,15 +78,19 @@ class Predictions:
 
     def stack(self, models: Sequence[str]) -> tuple["Predictions", np.ndarray]:
         """The first model's rows, and every model's probabilities for them as (row, model, class)."""
-        keys = [*FOLD, "role", "image"]
         by_model = dict(self.by("model"))
         first = by_model[models[0]]
-        order = pd.MultiIndex.from_frame(first.table[keys])
-        aligned = [by_model[model].table.set_index(keys)[self.columns].loc[order].to_numpy() for model in models]
-        return first, np.stack(aligned, axis=1)
+        if any(not np.array_equal(by_model[model].table["image"], first.table["image"]) for model in models):
+            raise ValueError("These models do not have the same rows in the same order.")
+        return first, np.stack([by_model[model].probabilities for model in models], axis=1)
+
+    def joined(self, other: "Predictions") -> "Predictions":
+        return self.extended([other.table], other.parts)
 
     def extended(self, tables: Sequence[pd.DataFrame], parts: Mapping[tuple[Fold, str], Any]) -> "Predictions":
         """With these rows added, in place of any that their models had in their experiments."""
+        if not sum(map(len, tables)):
+            return self
         new, keys = pd.concat(tables), ["experiment", "model"]
         stale = pd.MultiIndex.from_frame(self.table[keys]).isin(pd.MultiIndex.from_frame(new[keys]))
         table = pd.concat([self.table[~stale], new], ignore_index=True)

@@ -52,4 +52,4 @@ def add_ensemble(
         with suppress(NoSuchEnsemble):
             tables.append(model_rows(first.table, name, fusion.estimator.predict_proba(stacked), predictions.classes))
             parts[fold, name] = fusion
-    return predictions.extended(tables, parts) if tables else predictions
+    return predictions.extended(tables, parts)

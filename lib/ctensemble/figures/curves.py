@@ -17,7 +17,7 @@ from ctensemble.stats.metrics import overall
 GRID = np.linspace(0, 1, 401)
 
 
-def _point_metrics(rows: Predictions) -> dict[str, float]:
+def point_metrics(rows: Predictions) -> dict[str, float]:
     each = [
         overall(r.truth, r.probabilities, np.ones((len(r.table), 1)), r.classes, r.positive)
         for _, r in rows.by("repeat")
@@ -46,7 +46,7 @@ def roc(tested: Predictions, by: str = "model", level: str = "image", ax: Axes |
                 [np.interp(GRID, *roc_curve(truth == k, rows.probabilities[:, k])[:2]) for k in present], 0
             )
             name = f"fold {key}" if by == "fold" else key
-            ax.plot(np.r_[0, GRID], np.r_[0, height], label=f"{name}: AUC {_point_metrics(rows)['auc']:.3f}")
+            ax.plot(np.r_[0, GRID], np.r_[0, height], label=f"{name}: AUC {point_metrics(rows)['auc']:.3f}")
     return _square(ax, "1 − specificity", "sensitivity")
 
 
@@ -80,7 +80,7 @@ def calibration(tested: Predictions, level: str = "image", ax: Axes | None = Non
         stated, happened = rows.probabilities[np.arange(len(rows.table)), chosen], rows.truth == chosen
         bins = np.array_split(np.argsort(stated), int(np.clip(len(stated) // 25, 2, 10)))
         points = np.array([(stated[one].mean(), happened[one].mean()) for one in bins if len(one)])
-        ax.plot(*points.T, marker="o", label=f"{protocol}: Brier {_point_metrics(rows)['brier']:.3f}")
+        ax.plot(*points.T, marker="o", label=f"{protocol}: Brier {point_metrics(rows)['brier']:.3f}")
     return _square(ax, "stated probability", "observed frequency")
 
 

@@ -1,6 +1,6 @@
 """Scores side by side, and a segmenter's agreement with the truth."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -12,12 +12,14 @@ from ctensemble.figures.style import COLOURS, one_panel, panels
 MARKERS = "osD^vPX*"
 
 
-def dots(table: pd.DataFrame, row: str, series: str, label: str, ax: Axes | None = None) -> Axes:
+def dots(table: pd.DataFrame, row: str, series: str, label: str, ax: Axes | None = None, kinds: Sequence[str] = ()) -> Axes:
     """`value` for each `row` and `series`, with a bar from `low` to `high` where the table has them."""
-    rows, kinds = list(table[row].unique()), list(table[series].unique())
+    rows, kinds = list(table[row].unique()), list(kinds or table[series].unique())
     ax = ax or one_panel(None, height := 1.3 + len(rows) * (0.2 + 0.1 * len(kinds)), 8 / height)
     for index, kind in enumerate(kinds):
         own, colour = table[table[series] == kind], COLOURS[index % len(COLOURS)]
+        if own.empty:
+            continue
         heights = pd.Index(rows).get_indexer(own[row]) + 0.6 * ((index + 0.5) / len(kinds) - 0.5)
         ax.plot(
             own["value"], heights, linestyle="", marker=MARKERS[index % len(MARKERS)], color=colour, label=str(kind)
@@ -34,6 +36,21 @@ def dots(table: pd.DataFrame, row: str, series: str, label: str, ax: Axes | None
 def columns_as_dots(table: pd.DataFrame, names: Sequence[str], series: Sequence[str], label: str) -> Axes:
     rows = table.assign(row=table[list(names)].astype(str).agg(", ".join, axis=1))
     return dots(rows.melt("row", list(series), "series").dropna(), "row", "series", label)
+
+
+def comparison(tables: Mapping[str, pd.DataFrame]) -> Figure:
+    """A panel of accuracies for each cohort, on one scale and with one legend."""
+    heights = [0.9 + 0.36 * table["row"].nunique() for table in tables.values()]
+    figure = Figure((9, sum(heights) + 0.6), layout="constrained")
+    axes = figure.subplots(len(tables), sharex=True, squeeze=False, height_ratios=heights)[:, 0]
+    kinds, entries = sorted({kind for table in tables.values() for kind in table["series"]}), {}
+    for ax, (title, table) in zip(axes, tables.items(), strict=True):
+        dots(table, "row", "series", "", ax, kinds).set_title(title, loc="left", fontweight="bold")
+        entries |= dict(zip(*ax.get_legend_handles_labels()[::-1], strict=True))
+        ax.legend().remove()
+    axes[-1].set_xlabel("accuracy, with its 95% interval")
+    figure.legend(entries.values(), entries.keys(), loc="outside upper center", ncols=4)
+    return figure
 
 
 def agreement(scores: pd.DataFrame) -> Figure:

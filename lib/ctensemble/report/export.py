@@ -23,13 +23,12 @@ def destination(notebook: Any) -> dict[str, str] | None:
 
 
 def without_noise(notebook: Any) -> Any:
-    """Progress bars and logs are on standard error; widgets need a live kernel."""
+    """Progress bars and logs are on standard error. A widget needs a live kernel, and has a still form too."""
     for cell in notebook.cells:
         if "outputs" in cell:
-            noise = [
-                out.get("name") == "stderr" or "widget-view" in " ".join(out.get("data", ())) for out in cell.outputs
-            ]
-            cell.outputs = [output for output, noisy in zip(cell.outputs, noise, strict=True) if not noisy]
+            cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
+            for output in cell.outputs:
+                output.get("data", {}).pop("application/vnd.jupyter.widget-view+json", None)
     notebook.metadata.pop("widgets", None)
     return notebook
 

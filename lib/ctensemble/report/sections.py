@@ -8,6 +8,9 @@ import pandas as pd
 from ctensemble import explain
 from ctensemble.audit.audit import Audit
 from ctensemble.data.cohort import Cohort
+from ctensemble.data.images import resize
+from ctensemble.data.preprocess import stretch_mask
+from ctensemble.data.selection import spread
 from ctensemble.figures import curves, galleries
 from ctensemble.figures.style import panels
 from ctensemble.predictions import Fold
@@ -25,6 +28,17 @@ def short_audit(page: Page, audit: Audit) -> None:
     if len(audit.cohort.left_out):
         page.table("left-out", audit.cohort.left_out, "What was left out, and why.")
     page.bullets(audit.findings)
+
+
+def cohort_gallery(page: Page, cohort: Cohort, name: str = "gallery", caption: str = "Slices of each class and site.") -> None:
+    """With the lung masks' outlines, if the cohort has any."""
+    strata = [rows for _, rows in cohort.table[cohort.table["copy"] == 0].groupby(["site", "label"])][:18]
+    each = max(1, 12 // len(strata))
+    chosen = pd.concat([rows.iloc[spread(range(len(rows)), each)] for rows in strata])
+    pictures = [resize(cohort.picture(row), 160) for row in chosen.index]
+    masks = [stretch_mask(cohort.lungs[key], 160, 160) for key in chosen["key"] if cohort.lungs]
+    titles = (chosen["label"].str[:22] + "\n" + chosen["site"].str[:22]).tolist()
+    page.figure(name, galleries.gallery(pictures, titles, masks), caption)
 
 
 def roc_by_model(page: Page, run: Run, models: Sequence[str]) -> None:

@@ -9,6 +9,7 @@ from ctensemble.ensembles import Fusion
 from ctensemble.predictions import Predictions
 from ctensemble.protocols import MAIN
 from ctensemble.runs.run import Run
+from ctensemble.stats.metrics import overall
 from ctensemble.stats.significance import paired_differences
 from ctensemble.training.results import Fit
 
@@ -33,7 +34,7 @@ def wide(
             for name in names
         }
         rows.append(dict(zip(by, key, strict=True)) | cells | {"n": int(own["n"].iloc[0])})
-    return pd.DataFrame(rows)
+    return pd.DataFrame(rows, columns=[*by, *names, "n"])
 
 
 def scores(
@@ -45,6 +46,11 @@ def scores(
 ) -> pd.DataFrame:
     rows = run.metrics[(run.metrics["level"] == (level or run.level)) & (run.metrics["experiment"] == experiment)]
     return wide(rows[rows["model"].isin(models or rows["model"])], metrics)
+
+
+def experiments(run: Run, names: Sequence[str], models: Sequence[str], metrics: Sequence[str] = ("accuracy", "auc")) -> pd.DataFrame:
+    rows = run.metrics[(run.metrics["level"] == run.level) & run.metrics["experiment"].isin(names) & run.metrics["model"].isin(models)]
+    return wide(rows.sort_values(["protocol", "experiment"], kind="stable"), metrics, ["protocol", "experiment", "model"])
 
 
 def levels(run: Run) -> pd.DataFrame:
@@ -82,8 +88,6 @@ def by_fold(run: Run) -> pd.DataFrame:
 
 def by_repeat(run: Run) -> pd.DataFrame:
     """The headline model in each execution, pooled over its folds, then each protocol's average."""
-    from ctensemble.stats.metrics import overall
-
     rows, predictions = [], run.predictions.select(role="test", experiment=MAIN, model=run.model)
     for (protocol, repeat), own in predictions.at(run.level).by("protocol", "repeat"):
         values = overall(own.truth, own.probabilities, np.ones((len(own.table), 1)), own.classes, own.positive)
@@ -106,8 +110,11 @@ def average_of(run: Run, models: Sequence[str], name: str = "members' average") 
 
 def gains(run: Run, pairs: Sequence[tuple[str, str | tuple[str, ...]]]) -> pd.DataFrame:
     """Paired differences under each protocol. Against several models, the difference from their mean score."""
-    tested = run.predictions.select(role="test", experiment=MAIN)
-    table = paired_differences(tested, pairs, run.level)
+    return paired(run.predictions.select(role="test", experiment=MAIN), pairs, run.level)
+
+
+def paired(tested: Predictions, pairs: Sequence[tuple[str, str | tuple[str, ...]]], level: str) -> pd.DataFrame:
+    table = paired_differences(tested, pairs, level)
     for gain in "accuracy gain", "auc gain":
         bounds = zip(table[gain], table.pop(f"{gain} low"), table.pop(f"{gain} high"), strict=True)
         table[gain] = [with_interval(*values, sign="+") for values in bounds]

@@ -42,6 +42,10 @@ class Run:
         """`leak-free`, unless the run has none."""
         return self.info["headline"]["protocol"]
 
+    @property
+    def members(self) -> list[str]:
+        return self.info["settings"]["members"]
+
     @cached_property
     def tested(self) -> Predictions:
         """Every model's test rows in the headline's protocol and experiment."""

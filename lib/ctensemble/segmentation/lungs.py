@@ -30,6 +30,15 @@ class Segmenter:
     trained_on: str
     scores: pd.DataFrame  # a row for each held-out slice
 
+    @property
+    def summary(self) -> dict[str, object]:
+        """Means over patients, each taken as one volume, and over slices."""
+        areas = self.scores["true_area"] + self.scores["found_area"]
+        totals = pd.DataFrame({"shared": self.scores["dice"] * areas, "all": areas}).groupby(self.scores["patient"]).sum()
+        dice = (totals["shared"] / totals["all"]).fillna(1)
+        overlaps = {"dice": dice.mean(), "jaccard": (dice / (2 - dice)).mean(), "dice by slice": self.scores["dice"].mean()}
+        return {"data": self.trained_on, "model": "ours", **overlaps}
+
 
 def train_segmenter(
     member: Member, examples: int, masks: str | None = None, reading: Reading | None = None

@@ -63,3 +63,11 @@ def overall(
     if not positive:
         values |= {f"{name}[{label}]": each[name][:, k] for k, label in enumerate(classes) for name in CLASS_METRICS}
     return values
+
+
+def predictive_values(sensitivity: float, specificity: float, prevalence: float) -> tuple[float, float]:
+    """The positive and the negative predictive value where the disease is this common."""
+    true = np.array([sensitivity * prevalence, specificity * (1 - prevalence)])
+    false = np.array([(1 - specificity) * (1 - prevalence), (1 - sensitivity) * prevalence])
+    positive, negative = ratio(true, true + false).tolist()
+    return positive, negative

@@ -57,4 +57,4 @@ def cross_predict(members: Sequence[Member], cohort: Cohort, splits: pd.DataFram
         logits = outputs[np.searchsorted(job.scored, rows.held_rows), : job.classes].astype(float)
         tables.append(model_rows(rows.held, member.name, softmax(logits, axis=1), cohort.classes))
         parts[rows.fold, member.name] = fit
-    return Predictions(pd.concat(tables, ignore_index=True), cohort.classes, cohort.positive, parts)
+    return Predictions(pd.concat(tables or [splits], ignore_index=True), cohort.classes, cohort.positive, parts)

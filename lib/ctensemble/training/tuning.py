@@ -136,5 +136,6 @@ def classify_features(
         fusion = Fusion(tuple(fits), classifier, fold.of(rows.train), fold.labels[rows.train])
         tables += [model_rows(rows.held, head, fold.heads[held, at], cohort.classes) for at, head in enumerate(heads)]
         tables.append(model_rows(rows.held, name, fusion.estimator.predict_proba(fold.values[held]), cohort.classes))
-        parts |= {(rows.fold, model): part for model, part in {**fits, name: fusion}.items()}
+        parts |= {(rows.fold, model): fit for model, fit in fits.items()}
+        parts[rows.fold, name] = fusion
     return Predictions(pd.concat(tables, ignore_index=True), cohort.classes, cohort.positive, parts)

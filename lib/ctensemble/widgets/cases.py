@@ -1,0 +1,111 @@
+"""A browser of test cases, by patient, kind of error and disagreement."""
+
+import io
+from collections.abc import Sequence
+from functools import lru_cache
+
+import ipywidgets as widgets
+import numpy as np
+import pandas as pd
+from matplotlib import colormaps
+from PIL import Image
+
+from ctensemble import explain
+from ctensemble.data.cohort import Cohort
+from ctensemble.data.load import load_cohort
+from ctensemble.errors import InputError
+from ctensemble.files import read_json
+from ctensemble.report import html
+from ctensemble.runs.run import Run
+from ctensemble.runs.tables import read_csv
+from ctensemble.widgets.explorer import Explorer
+
+NO_HEAT, EVERYONE = "none", "all cases"
+
+
+def cohort_of(run: Run, sources: Sequence[str] | None) -> Cohort:
+    """The run's scans again: a run folder holds no pixels."""
+    data, advice = run.info["data"], "If the scans have moved, pass their place as `data`."
+    try:
+        reading = run.reading
+        cohort = load_cohort(sources or data["sources"], labels=data["labels"], window=reading.window, max_slices=reading.max_slices)
+    except InputError as error:
+        raise InputError(f"{error}\n{advice}") from error
+    if not set(read_json(run.folder / "models" / "seen.json")) <= set(cohort.table["key"]):
+        raise InputError(f"These are not the scans that the run was made on. {advice}")
+    return run.prepare(cohort.with_table(cohort.table[cohort.table["image"].isin(run.tested.table["image"])]))
+
+
+class CaseBrowser(Explorer):
+    def __init__(self, run: Run, sources: Sequence[str] | None = None) -> None:
+        self.run, self.cohort = run, cohort_of(run, sources)
+        tested = run.tested.select(repeat=1, image=self.cohort.table["image"].tolist())
+        rows, stacked = tested.stack([run.model, *run.members])
+        self._probabilities, cases = stacked, rows.table.reset_index(drop=True)
+        self._cases = cases.assign(
+            kind=np.where(cases["label"] == cases["predicted"], "correct", cases["label"] + " called " + cases["predicted"]),
+            disagreement=np.ptp(stacked[:, 1:], axis=1).max(1),
+            error=1 - stacked[np.arange(len(cases)), 0, rows.truth],
+        )
+        key = run.folder / "pseudonyms.csv"
+        self._aliases = dict(read_csv(key).to_numpy()[:, ::-1]) if key.exists() else {}
+        self._heat = lru_cache(maxsize=256)(self._new_heat)
+
+        self.kind = widgets.Dropdown(options=[EVERYONE, *sorted(set(self._cases["kind"]))], description="Show")
+        self.order = widgets.Dropdown(options=["error", "disagreement"], description="Worst first, by")
+        self.patient = widgets.Dropdown(description="Inferred group" if run.info["data"]["inferred"] else "Patient")
+        self.slice = widgets.IntSlider(1, min=1, max=1, description="Slice", continuous_update=False)
+        self.method = widgets.Dropdown(options=[NO_HEAT, *explain.METHODS[: 2 * explain.available()]], description="Heat map")
+        self._list_patients()
+        self._count_slices()
+        self.kind.observe(self._list_patients, "value")
+        self.order.observe(self._list_patients, "value")
+        self.patient.observe(self._count_slices, "value")
+        super().__init__([[self.kind, self.order, self.patient], [self.slice, self.method]])
+
+    def _matching(self) -> pd.DataFrame:
+        return self._cases if self.kind.value == EVERYONE else self._cases[self._cases["kind"] == self.kind.value]
+
+    def _slices(self) -> pd.DataFrame:
+        matching = self._matching()
+        return matching[matching["patient"] == self.patient.value]
+
+    def _list_patients(self, change: object = None) -> None:
+        worst = self._matching().groupby("patient")[self.order.value].max().sort_values(ascending=False).index
+        self.patient.options = [(self._alias(patient), patient) for patient in worst]
+        self.patient.value = worst[0]
+        self._count_slices()
+
+    def _count_slices(self, change: object = None) -> None:
+        self.slice.max = max(1, len(self._slices()))
+
+    def _alias(self, real: str) -> str:
+        return self._aliases.get(real, "(pseudonym not in the key)") if self.run.info["data"]["private"] else real
+
+    def _new_heat(self, index: int, method: str) -> np.ndarray:
+        case = self._cases.loc[index]
+        fold = next(fold for fold in self.run.headline_folds if fold.fold == case["fold"])
+        target = self.run.predictions.classes.index(case["predicted"])
+        return explain.ensemble_maps(self.run, fold, self.cohort, self.cohort.rows([case["image"]]), [target], method)[self.run.model][0]
+
+    def draw(self, method: str | None = None) -> str:
+        slices, method = self._slices(), method or self.method.value
+        if slices.empty:  # between two changes that belong together
+            return ""
+        case = slices.iloc[min(self.slice.value, len(slices)) - 1]
+        grey = self.cohort.images(explain.SIZE).pixels(self.cohort.rows([case["image"]]))[0, ..., None].repeat(3, 2)
+        caption = f"{self._alias(case['image'])}: {case['label']}, called {case['predicted']}. Test rows of fold {case['fold']}."
+        if method != NO_HEAT:
+            colours = colormaps["inferno"](self._heat(case.name, method), bytes=True)[..., :3]
+            grey = np.hstack([grey, (0.45 * grey + 0.55 * colours).astype(np.uint8)])
+            fit, _ = next(iter(self.run.networks(self.run.headline_folds[0]).values()))
+            caption += f" {explain.method_for(fit, method)} for {case['predicted']}."
+        content = io.BytesIO()
+        Image.fromarray(grey).resize((grey.shape[1] * 3 // 2, grey.shape[0] * 3 // 2)).save(content, "jpeg", quality=88)
+        models = pd.DataFrame({"model": [self.run.model, *self.run.members]})
+        table = models.join(pd.DataFrame(self._probabilities[case.name], columns=self.run.predictions.columns))
+        return html.picture(content.getvalue(), "jpeg", caption) + html.table(table)
+
+    def still(self) -> str:
+        """With a heat map, which also builds the networks before the user asks for one."""
+        return self.draw(self.method.options[:2][-1])

@@ -1,0 +1,55 @@
+"""Members, weights and fusion rule, with the score that they give."""
+
+from dataclasses import replace
+
+import ipywidgets as widgets
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from ctensemble.ensembles import CalibratedVote, ChoquetIntegral, DempsterShafer, MeanVote, RankFusion
+from ctensemble.figures import curves
+from ctensemble.predictions import scored
+from ctensemble.report import html
+from ctensemble.runs.run import Run
+from ctensemble.widgets.explorer import Explorer, RowChoice, quick_picture
+
+RULES = {
+    "weighted mean": MeanVote,
+    "calibrated mean": CalibratedVote,
+    "Dempster-Shafer": DempsterShafer,
+    "Choquet integral": ChoquetIntegral,
+    "rank fusion": RankFusion,
+}
+
+
+class FusionExplorer(Explorer):
+    def __init__(self, run: Run) -> None:
+        self.run, self.choice = run, RowChoice(run)
+        self._rows, self._stacked = self.choice.rows.stack(run.members)
+        self.members = {name: widgets.Checkbox(True, description=name, indent=False) for name in run.members}
+        self.weights = {name: widgets.FloatSlider(1, min=0, max=1, step=0.05, description="Weight") for name in run.members}
+        self.rule = widgets.Dropdown(options=list(RULES), description="Rule")
+        pairs = [[self.members[name], self.weights[name]] for name in run.members]
+        super().__init__([*pairs, [self.rule, self.choice.fold, self.choice.test]])
+
+    def draw(self) -> str:
+        rule, rows = RULES[self.rule.value], self._rows
+        for slider in self.weights.values():
+            slider.disabled = rule is not MeanVote
+        weights = np.array([self.members[n].value * (s.disabled or s.value) for n, s in self.weights.items()], float)
+        if not weights.any():
+            return html.note("Choose at least one member, with a weight above zero.")
+        stacked, fused, truth = self._stacked[:, weights > 0], np.empty(self._stacked[:, 0].shape), rows.truth
+        ensemble = MeanVote(weights[weights > 0].tolist()) if rule is MeanVote else rule()
+        folds, validation = rows.table["fold"].to_numpy(), (rows.table["role"] == "validation").to_numpy()
+        for fold in np.unique(folds):
+            own = folds == fold
+            fused[own] = ensemble.fit(stacked[own & validation], truth[own & validation]).predict_proba(stacked[own])
+        table = scored(rows.table.assign(model=self.rule.value), fused, rows.classes)
+        shown = self.choice.chosen(replace(rows, table=table)).at(self.run.level)
+        values = curves.point_metrics(shown)
+        figure = Figure((4, 3.5))
+        curves.roc(shown, ax=figure.subplots(gridspec_kw={"left": 0.15, "right": 0.97, "bottom": 0.15, "top": 0.96}))
+        scores = {"rule": self.rule.value} | {name: values[name] for name in ("accuracy", "auc", "brier")}
+        return self.choice.warning() + html.table(pd.DataFrame([scores])) + quick_picture(figure, f"ROC for {self.run.level}s.")
