@@ -70,14 +70,19 @@ def accuracies(runs: Named) -> pd.DataFrame:
             rows.append({"row": name, "series": series[protocol], **run.score("accuracy", protocol=protocol)})
         if claim := run.info["claim"]:
             same = claim["data"] == run.info["data"]["known_as"]
-            rows.append({"row": name, "series": "the paper" + ", on other data" * (not same), "value": claim["accuracy"]})
+            rows.append(
+                {"row": name, "series": "the paper" + ", on other data" * (not same), "value": claim["accuracy"]}
+            )
     shortcuts = [row for row in next(iter(runs.values())).info["shortcuts"] if row["metric"] == "accuracy"]
     rows += [row | {"row": f"baseline: {row['model']}", "series": series[row["protocol"]]} for row in shortcuts]
     return pd.DataFrame(rows)[["row", "series", "value", "low", "high"]].astype({"low": float, "high": float})
 
 
 def _headlines(runs: Named, role: str | list[str]) -> Predictions:
-    rows = [run.predictions.select(protocol=LeakFree.name, experiment=MAIN, model=run.model, role=role) for run in runs.values()]
+    rows = [
+        run.predictions.select(protocol=LeakFree.name, experiment=MAIN, model=run.model, role=role)
+        for run in runs.values()
+    ]
     table = pd.concat([own.table.assign(model=name) for name, own in zip(runs, rows, strict=True)], ignore_index=True)
     return replace(rows[0], table=table, parts={})
 
@@ -89,7 +94,11 @@ def _leak_free(runs: Named) -> Named:
 def pairs_on_shared_images(runs: Named) -> list[tuple[Run, Predictions, list[tuple[str, str]]]]:
     """For each set of runs that tested the same images leak-free: one of them, their headlines' test rows, and every pair."""
     groups = _grouped(_leak_free(runs), lambda run: (frozenset(run.tested.table["image"]), run.predictions.positive))
-    return [(next(iter(group.values())), _headlines(group, "test"), list(combinations(group, 2))) for group in groups if len(group) > 1]
+    return [
+        (next(iter(group.values())), _headlines(group, "test"), list(combinations(group, 2)))
+        for group in groups
+        if len(group) > 1
+    ]
 
 
 def sweeps(runs: Named) -> list[Named]:

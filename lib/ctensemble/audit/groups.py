@@ -12,8 +12,8 @@ from ctensemble.data.classes import patient_labels
 from ctensemble.data.cohort import Cohort
 from ctensemble.data.names import natural
 
-IMAGES_PER_GROUP, FEWEST_GROUPS = 20, 30
-LINK = 0.15  # files in a row are one run while they are as alike as the closest 15% of random pairs
+IMAGES_PER_GROUP, FEWEST_GROUPS = 30, 30
+LINK = 0.25  # files in a row are one run while they are as alike as the closest quarter of random pairs
 FEWEST_RUNS = 6  # in each folder, so that folds can be made
 MOST_FOR_WARD = 4000  # its memory grows with the square
 

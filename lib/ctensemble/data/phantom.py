@@ -19,8 +19,8 @@ SCANNERS = {"north": (0.5, 32, 0), "south": (0.9, 14, 45)}  # blur in px, noise 
 class Phantom:
     """Without `lesions`, labels fall on patients at random, so an honest score is chance."""
 
-    patients: int = 60
-    slices: int = 4
+    patients: int = 100
+    slices: int = 3
     classes: int = 2
     lesions: bool = True
     seed: int = 0
@@ -37,7 +37,7 @@ class Phantom:
     @lru_cache(maxsize=8)  # noqa: B019 - a phantom is five numbers
     def patient(self, patient: int) -> list[Slice]:
         random = np.random.default_rng([self.seed, patient])
-        chest, start, severity = Chest(random), random.uniform(0.2, 0.55), random.uniform(0.55, 1.3)
+        chest, start, severity = Chest(random), random.uniform(0.2, 0.55), random.uniform(0.8, 1.7)
         disease = DISEASES[self.label(patient)] if self.lesions else ""
         blur, noise, offset = SCANNERS[self.site(patient)]
         slices = []

@@ -98,7 +98,7 @@ def losses(predictions: Predictions, models: Sequence[str], experiment: str = "m
             if len(history):
                 learning_curve(history.groupby("epoch").mean().reset_index(), protocol, ax)
         ax.set_title(model)
-    axes[0].legend(fontsize=8)
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4 if models[1:] else 1)
     return figure
 
 

@@ -12,7 +12,9 @@ from ctensemble.figures.style import COLOURS, one_panel, panels
 MARKERS = "osD^vPX*"
 
 
-def dots(table: pd.DataFrame, row: str, series: str, label: str, ax: Axes | None = None, kinds: Sequence[str] = ()) -> Axes:
+def dots(
+    table: pd.DataFrame, row: str, series: str, label: str, ax: Axes | None = None, kinds: Sequence[str] = ()
+) -> Axes:
     """`value` for each `row` and `series`, with a bar from `low` to `high` where the table has them."""
     rows, kinds = list(table[row].unique()), list(kinds or table[series].unique())
     ax = ax or one_panel(None, height := 1.3 + len(rows) * (0.2 + 0.1 * len(kinds)), 8 / height)

@@ -22,7 +22,8 @@ def published(paper: str) -> pd.DataFrame:
 
 def published_table(paper: str, table: str) -> pd.DataFrame:
     rows = published(paper)
-    return rows[rows["table"] == table].drop(columns="table").dropna(axis=1, how="all").convert_dtypes().astype(object)
+    rows = rows[rows["table"] == table].drop(columns="table").dropna(axis=1, how="all").convert_dtypes()
+    return rows.assign(**rows.select_dtypes("Float64").map("{:g}".format, na_action="ignore"))
 
 
 def claim(paper: str, data: str) -> dict[str, Any] | None:

@@ -28,7 +28,9 @@ class AuditPage(Page):
         given = given_parameters(parameters, ["data", "labels", "positive", "out", *settings])
         settings |= {name: like(name, given[name], value) for name, value in settings.items() if name in given}
         reading = {name: settings[name] for name in ("window", "max_slices")}
-        cohort = load_cohort(places(given.get("data", "phantom")), labels=given.get("labels"), positive=given.get("positive"), **reading)
+        cohort = load_cohort(
+            places(given.get("data", "phantom")), labels=given.get("labels"), positive=given.get("positive"), **reading
+        )
         self.cohort = cohort = with_groups(cohort)
         self.audit = Audit(cohort, Plan(settings["folds"], settings["split_seed"]), across_sites=True)
         identity = digest(settings, cohort.positive, cohort.fingerprint)
@@ -51,7 +53,9 @@ class ComparePage(Page):
         given = given_parameters(parameters, ["runs", "out"])
         self.runs: Named = open_runs(places(given["runs"]) if "runs" in given else phantom_runs(library.papers()))
         facts = [run.info for run in self.runs.values()]
-        folder = OutputFolder.of(given.get("out"), "compare", "compare", digest(sorted(info["identity"] for info in facts)))
+        folder = OutputFolder.of(
+            given.get("out"), "compare", "compare", digest(sorted(info["identity"] for info in facts))
+        )
         super().__init__(folder, synthetic=any(info["data"]["synthetic"] for info in facts))
 
     def overview(self, runs: Named) -> pd.DataFrame:
@@ -62,8 +66,16 @@ class ComparePage(Page):
             row["the paper's accuracy"] = f"{claim['accuracy']:.4f} on {claim['data']}" if claim else ""
             for protocol, metric in ("published", "accuracy"), ("leak-free", "accuracy"), ("leak-free", "auc"):
                 score = run.score(metric, protocol=protocol) if protocol in run.predictions.protocols else None
-                row[f"ours, {protocol}: {metric}"] = "" if score is None else with_interval(*score[["value", "low", "high"]])
-            rows.append(row | {"run, min": f"{timings['first_seconds'] / 60:.1f}", "training, min": f"{timings['training_seconds'] / 60:.1f}"})
+                row[f"ours, {protocol}: {metric}"] = (
+                    "" if score is None else with_interval(*score[["value", "low", "high"]])
+                )
+            rows.append(
+                row
+                | {
+                    "run, min": f"{timings['first_seconds'] / 60:.1f}",
+                    "training, min": f"{timings['training_seconds'] / 60:.1f}",
+                }
+            )
         return pd.DataFrame(rows)
 
     def finish(self) -> None:

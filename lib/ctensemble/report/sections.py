@@ -30,7 +30,9 @@ def short_audit(page: Page, audit: Audit) -> None:
     page.bullets(audit.findings)
 
 
-def cohort_gallery(page: Page, cohort: Cohort, name: str = "gallery", caption: str = "Slices of each class and site.") -> None:
+def cohort_gallery(
+    page: Page, cohort: Cohort, name: str = "gallery", caption: str = "Slices of each class and site."
+) -> None:
     """With the lung masks' outlines, if the cohort has any."""
     strata = [rows for _, rows in cohort.table[cohort.table["copy"] == 0].groupby(["site", "label"])][:18]
     each = max(1, 12 // len(strata))

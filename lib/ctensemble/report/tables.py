@@ -48,9 +48,15 @@ def scores(
     return wide(rows[rows["model"].isin(models or rows["model"])], metrics)
 
 
-def experiments(run: Run, names: Sequence[str], models: Sequence[str], metrics: Sequence[str] = ("accuracy", "auc")) -> pd.DataFrame:
-    rows = run.metrics[(run.metrics["level"] == run.level) & run.metrics["experiment"].isin(names) & run.metrics["model"].isin(models)]
-    return wide(rows.sort_values(["protocol", "experiment"], kind="stable"), metrics, ["protocol", "experiment", "model"])
+def experiments(
+    run: Run, names: Sequence[str], models: Sequence[str], metrics: Sequence[str] = ("accuracy", "auc")
+) -> pd.DataFrame:
+    rows = run.metrics[
+        (run.metrics["level"] == run.level) & run.metrics["experiment"].isin(names) & run.metrics["model"].isin(models)
+    ]
+    return wide(
+        rows.sort_values(["protocol", "experiment"], kind="stable"), metrics, ["protocol", "experiment", "model"]
+    )
 
 
 def levels(run: Run) -> pd.DataFrame:

@@ -5,7 +5,19 @@ from pathlib import Path
 import pandas as pd
 
 FORMULA = r"'*[=+\-@\t\r]"
-TEXT = ("protocol", "experiment", "role", "model", "image", "patient", "group", "label", "predicted", "class", "stands for")
+TEXT = (
+    "protocol",
+    "experiment",
+    "role",
+    "model",
+    "image",
+    "patient",
+    "group",
+    "label",
+    "predicted",
+    "class",
+    "stands for",
+)
 
 
 def to_csv(table: pd.DataFrame) -> str:

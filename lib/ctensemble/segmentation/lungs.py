@@ -34,9 +34,15 @@ class Segmenter:
     def summary(self) -> dict[str, object]:
         """Means over patients, each taken as one volume, and over slices."""
         areas = self.scores["true_area"] + self.scores["found_area"]
-        totals = pd.DataFrame({"shared": self.scores["dice"] * areas, "all": areas}).groupby(self.scores["patient"]).sum()
+        totals = (
+            pd.DataFrame({"shared": self.scores["dice"] * areas, "all": areas}).groupby(self.scores["patient"]).sum()
+        )
         dice = (totals["shared"] / totals["all"]).fillna(1)
-        overlaps = {"dice": dice.mean(), "jaccard": (dice / (2 - dice)).mean(), "dice by slice": self.scores["dice"].mean()}
+        overlaps = {
+            "dice": dice.mean(),
+            "jaccard": (dice / (2 - dice)).mean(),
+            "dice by slice": self.scores["dice"].mean(),
+        }
         return {"data": self.trained_on, "model": "ours", **overlaps}
 
 

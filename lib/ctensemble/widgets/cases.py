@@ -28,7 +28,9 @@ def cohort_of(run: Run, sources: Sequence[str] | None) -> Cohort:
     data, advice = run.info["data"], "If the scans have moved, pass their place as `data`."
     try:
         reading = run.reading
-        cohort = load_cohort(sources or data["sources"], labels=data["labels"], window=reading.window, max_slices=reading.max_slices)
+        cohort = load_cohort(
+            sources or data["sources"], labels=data["labels"], window=reading.window, max_slices=reading.max_slices
+        )
     except InputError as error:
         raise InputError(f"{error}\n{advice}") from error
     if not set(read_json(run.folder / "models" / "seen.json")) <= set(cohort.table["key"]):
@@ -43,7 +45,9 @@ class CaseBrowser(Explorer):
         rows, stacked = tested.stack([run.model, *run.members])
         self._probabilities, cases = stacked, rows.table.reset_index(drop=True)
         self._cases = cases.assign(
-            kind=np.where(cases["label"] == cases["predicted"], "correct", cases["label"] + " called " + cases["predicted"]),
+            kind=np.where(
+                cases["label"] == cases["predicted"], "correct", cases["label"] + " called " + cases["predicted"]
+            ),
             disagreement=np.ptp(stacked[:, 1:], axis=1).max(1),
             error=1 - stacked[np.arange(len(cases)), 0, rows.truth],
         )
@@ -55,7 +59,9 @@ class CaseBrowser(Explorer):
         self.order = widgets.Dropdown(options=["error", "disagreement"], description="Worst first, by")
         self.patient = widgets.Dropdown(description="Inferred group" if run.info["data"]["inferred"] else "Patient")
         self.slice = widgets.IntSlider(1, min=1, max=1, description="Slice", continuous_update=False)
-        self.method = widgets.Dropdown(options=[NO_HEAT, *explain.METHODS[: 2 * explain.available()]], description="Heat map")
+        self.method = widgets.Dropdown(
+            options=[NO_HEAT, *explain.METHODS[: 2 * explain.available()]], description="Heat map"
+        )
         self._list_patients()
         self._count_slices()
         self.kind.observe(self._list_patients, "value")
@@ -86,7 +92,9 @@ class CaseBrowser(Explorer):
         case = self._cases.loc[index]
         fold = next(fold for fold in self.run.headline_folds if fold.fold == case["fold"])
         target = self.run.predictions.classes.index(case["predicted"])
-        return explain.ensemble_maps(self.run, fold, self.cohort, self.cohort.rows([case["image"]]), [target], method)[self.run.model][0]
+        return explain.ensemble_maps(self.run, fold, self.cohort, self.cohort.rows([case["image"]]), [target], method)[
+            self.run.model
+        ][0]
 
     def draw(self, method: str | None = None) -> str:
         slices, method = self._slices(), method or self.method.value

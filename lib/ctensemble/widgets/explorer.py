@@ -51,8 +51,12 @@ class RowChoice:
     def warning(self) -> str:
         groups = " Patients are inferred groups." * self._inferred
         if self.test.value:
-            return html.banner("Exploratory: these are test rows. A score that you tune here is not leak-free." + groups)
-        pooled = " One fold's validation rows are another's test rows, so choose within one fold." * (not self.fold.value)
+            return html.banner(
+                "Exploratory: these are test rows. A score that you tune here is not leak-free." + groups
+            )
+        pooled = " One fold's validation rows are another's test rows, so choose within one fold." * (
+            not self.fold.value
+        )
         return html.caption(f"Validation rows.{pooled}{groups}")
 
 

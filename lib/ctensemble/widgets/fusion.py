@@ -28,7 +28,9 @@ class FusionExplorer(Explorer):
         self.run, self.choice = run, RowChoice(run)
         self._rows, self._stacked = self.choice.rows.stack(run.members)
         self.members = {name: widgets.Checkbox(True, description=name, indent=False) for name in run.members}
-        self.weights = {name: widgets.FloatSlider(1, min=0, max=1, step=0.05, description="Weight") for name in run.members}
+        self.weights = {
+            name: widgets.FloatSlider(1, min=0, max=1, step=0.05, description="Weight") for name in run.members
+        }
         self.rule = widgets.Dropdown(options=list(RULES), description="Rule")
         pairs = [[self.members[name], self.weights[name]] for name in run.members]
         super().__init__([*pairs, [self.rule, self.choice.fold, self.choice.test]])
@@ -52,4 +54,8 @@ class FusionExplorer(Explorer):
         figure = Figure((4, 3.5))
         curves.roc(shown, ax=figure.subplots(gridspec_kw={"left": 0.15, "right": 0.97, "bottom": 0.15, "top": 0.96}))
         scores = {"rule": self.rule.value} | {name: values[name] for name in ("accuracy", "auc", "brier")}
-        return self.choice.warning() + html.table(pd.DataFrame([scores])) + quick_picture(figure, f"ROC for {self.run.level}s.")
+        return (
+            self.choice.warning()
+            + html.table(pd.DataFrame([scores]))
+            + quick_picture(figure, f"ROC for {self.run.level}s.")
+        )

@@ -32,12 +32,18 @@ class ThresholdExplorer(Explorer):
         ppv, npv = predictive_values(sensitivity, specificity, self.prevalence.value)
 
         figure = Figure((7.6, 3.5))
-        left, right = figure.subplots(1, 2, gridspec_kw={"left": 0.08, "right": 0.98, "bottom": 0.15, "top": 0.96, "wspace": 0.3})
+        left, right = figure.subplots(
+            1, 2, gridspec_kw={"left": 0.08, "right": 0.98, "bottom": 0.15, "top": 0.96, "wspace": 0.3}
+        )
         curves.roc(replace(rows, positive=target), ax=left).plot(1 - specificity, sensitivity, "ko")
         names = target, f"not {target}"
         against_rest = pd.DataFrame({"label": np.where(is_target, *names), "predicted": np.where(called, *names)})
         curves.confusion(replace(rows, table=against_rest, classes=names), right)
         values = {"threshold": self.threshold.value, "sensitivity": sensitivity, "specificity": specificity}
-        values |= {"prevalence": self.prevalence.value, "positive predictive value": ppv, "negative predictive value": npv}
+        values |= {
+            "prevalence": self.prevalence.value,
+            "positive predictive value": ppv,
+            "negative predictive value": npv,
+        }
         picture = quick_picture(figure, f"ROC and confusion matrix for {self.run.level}s.")
         return self.choice.warning() + html.table(pd.DataFrame([values])) + picture
