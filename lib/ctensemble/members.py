@@ -4,6 +4,9 @@ from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
 
+from ctensemble.ensembles import RULES
+from ctensemble.ensembles.base import Ensemble
+from ctensemble.errors import unknown
 from ctensemble.models.networks import Classifier, Recurrent, UNet
 from ctensemble.models.weights import weight_file
 from ctensemble.recipe import Recipe
@@ -24,6 +27,12 @@ def fine_tuned(name: str, recipe: Recipe, **changes: Any) -> Member:
     network = Classifier(name, settings["image_size"], **_taken(Classifier, settings))
     weight_file(name)  # a file that cannot be had stops the run before any training
     return Member(name, network, Schedule(**_taken(Schedule, settings)), recipe.seed)
+
+
+def fusion_rule(recipe: Recipe) -> Ensemble:
+    if recipe.fusion not in RULES:
+        raise unknown("`fusion`", recipe.fusion, RULES)
+    return RULES[recipe.fusion]()
 
 
 def lung_segmenter(recipe: Recipe) -> Member:

@@ -12,6 +12,22 @@ WORDS = {"folds": ("given",), "trained_layers": ("all", "last-block"), "segmente
 MAY_BE_ZERO = ("seed", "split_seed", "copies", "dropout", "l2", "momentum", "weight_decay", "blur", "sample", "dense")
 BELOW_ONE = ("dropout", "momentum", "holdout", "validation")
 MAY_BE_EMPTY = ("others", "dense", "experiments")
+BY_MEMBER = (
+    "image_size",
+    "epochs",
+    "batch_size",
+    "learning_rate",
+    "trained_layers",
+    "optimizer",
+    "momentum",
+    "decay",
+    "keep",
+    "pooling",
+    "dropout",
+    "l2",
+    "mirror",
+    "auxiliary",
+)
 LARGEST = {"image_size": 2048, "segmenter_size": 2048, "seed": 2**31, "split_seed": 2**31}
 
 
@@ -40,6 +56,8 @@ def like(name: str, value: Any, example: Any) -> Any:
     if isinstance(value, str) and value.startswith("default="):
         value = dict(part.strip().partition("=")[::2] for part in value.split(","))
     if isinstance(value, dict):
+        if isinstance(example, list) or name not in BY_MEMBER:
+            raise InputError(f"`{name}` cannot differ by member.")
         if "default" not in value:
             raise InputError(f"`{name}` gives values for single members, so it also needs a `default`.")
         return {member: like(name, own, example) for member, own in value.items()}

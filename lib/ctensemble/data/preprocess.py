@@ -7,7 +7,9 @@ from scipy import ndimage
 
 from ctensemble.data.augment import Transform
 from ctensemble.data.images import resize
+from ctensemble.errors import unknown
 
+LUNG_MODES = ("none", "mask", "crop", "both")
 CROP_MARGIN = 0.04
 
 
@@ -16,6 +18,10 @@ class Preprocessing:
     lungs: str = "none"  # `mask` blacks out all else; `crop` cuts to their bounding box; `both`
     normalise: bool = False  # stretch each slice between its 1st and 99th percentile
     blur: float = 0.0  # a Gaussian's width in pixels, after resizing
+
+    def __post_init__(self) -> None:
+        if self.lungs not in LUNG_MODES:
+            raise unknown("`lungs`", self.lungs, LUNG_MODES)
 
     def __call__(
         self, picture: np.ndarray, size: int, mask: np.ndarray | None, transform: Transform | None

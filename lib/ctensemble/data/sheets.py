@@ -18,7 +18,7 @@ HEADINGS = {
     "label": ("label", "diagnosis", "class", "finding"),
     "patient": ("patient", "patientid", "subject", "subjectid", "mrn"),
     "site": ("site", "hospital", "centre", "center"),
-    "split": ("split", "set", "subset"),
+    "split": ("split",),
 }
 
 Row = tuple[int, dict[str, str]]  # the line number, and the cells under the headings that we know

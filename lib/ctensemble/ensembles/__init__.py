@@ -7,7 +7,17 @@ from ctensemble.ensembles.generator import GeneratedEnsemble
 from ctensemble.ensembles.stacking import ThreeLevelStacking, TwoLevelStacking
 from ctensemble.ensembles.voting import CalibratedVote, MeanVote, WeightedAverage
 
+# The rules that need no settings, by the names that recipes and the explorer use.
+RULES = {
+    "mean": MeanVote,
+    "calibrated": CalibratedVote,
+    "dempster-shafer": DempsterShafer,
+    "choquet": ChoquetIntegral,
+    "rank": RankFusion,
+}
+
 __all__ = [
+    "RULES",
     "CalibratedVote",
     "ChoquetIntegral",
     "DempsterShafer",

@@ -20,23 +20,21 @@ class Bootstrap:
         drawn = [np.bincount(random.integers(count, size=count), minlength=count) for _ in range(draws)]
         self._counts = np.stack([np.ones(count, int), *drawn], axis=1, dtype=np.float32)
 
-    def _weights(self, rows: Predictions) -> np.ndarray:
+    def weights(self, rows: Predictions) -> np.ndarray:
         return self._counts[self._groups.get_indexer(rows.table["group"])]
 
     def metrics(self, rows: Predictions, level: str) -> Values:
         """One model's metrics, pooled over folds and averaged over repeats."""
         repeats = [one for _, one in rows.at(level).by("repeat")]
         each = [
-            overall(one.truth, one.probabilities, self._weights(one), rows.classes, rows.positive) for one in repeats
+            overall(one.truth, one.probabilities, self.weights(one), rows.classes, rows.positive) for one in repeats
         ]
         return {name: np.mean([values[name] for values in each], axis=0) for name in each[0]}
 
     def mean_fold_auc(self, rows: Predictions, level: str) -> np.ndarray:
         folds = [fold.at(level) for _, fold in rows.by("repeat", "fold")]
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-            return np.nanmean(
-                [macro_auc(fold.truth, fold.probabilities, self._weights(fold)) for fold in folds], axis=0
-            )
+            return np.nanmean([macro_auc(fold.truth, fold.probabilities, self.weights(fold)) for fold in folds], axis=0)
 
 
 def interval(values: np.ndarray) -> tuple[float, float, float]:

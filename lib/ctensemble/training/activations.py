@@ -136,4 +136,4 @@ def _compute(trunk: Trunk, images: Images, rows: np.ndarray, folder: Path) -> It
             yield path
             done += len(chosen)
             progress.update(len(chosen))
-            step = BATCH * int(np.clip(SHARD_BYTES // (shard.itemsize * BATCH), 1, 16))
+            step = BATCH * int(np.clip(SHARD_BYTES // (shard.itemsize * BATCH), 1, 64))

@@ -78,7 +78,8 @@ def _train(job: Job, inputs: Inputs, learner: Learner, checkpoint: Path, advance
             advance(new * len(job.train) / len(order))
         if not np.isfinite(loss):
             raise InputError(f"Training {job.member.name} diverged in epoch {epoch + 1}. Lower `learning_rate`.")
-        trained.history.append({"epoch": epoch + 1, "loss": loss, **_validate(job, inputs, learner)})
+        record = {"epoch": epoch + 1, "loss": loss, **_validate(job, inputs, learner)}
+        trained.history.append(record | {"seconds": time.perf_counter() - started})
         best = max(trained.history, key=lambda row: (row["validation_accuracy"], -row["validation_loss"]))
         if best is trained.history[-1] if schedule.keep == "best" else epoch + 1 == schedule.epochs:
             trained.weights, trained.best_epoch = weights_of(learner.model), epoch + 1

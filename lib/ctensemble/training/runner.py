@@ -18,7 +18,7 @@ from ctensemble.training.job import Job
 from ctensemble.training.learner import Inputs
 from ctensemble.training.results import Fit, Slot
 
-ESTIMATE_AFTER = 30  # seconds of training
+ESTIMATE_AFTER, LONG = 20, 120  # seconds of training
 
 Outcome = tuple[Trained | None, np.ndarray]
 
@@ -73,7 +73,8 @@ def _estimating(progress: tqdm) -> Callable[[float], None]:
         elif len(since) == 1 and (spent := time.perf_counter() - since[0][0]) > ESTIMATE_AFTER and not progress.disable:
             since.append(since[0])
             left = (progress.total - progress.n) * spent / (progress.n - since[0][1])
-            announce(f"Estimated time left on {device().name}: {tqdm.format_interval(left)}, at this network's pace.")
+            if left > LONG:
+                announce(f"Estimated time on {device().name}: {tqdm.format_interval(left)}, at this network's pace.")
 
     return advance
 

@@ -1,7 +1,7 @@
 """Searching a member's settings in each fold, and training a classifier on members' features."""
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -84,8 +84,11 @@ class Features:
         return self.values[np.searchsorted(self.scored, rows)]
 
 
-def extract_features(members: Mapping[Fold, Sequence[Member]], cohort: Cohort, splits: pd.DataFrame) -> list[Features]:
+def extract_features(
+    members_of: Callable[[Fold], Sequence[Member]], cohort: Cohort, splits: pd.DataFrame
+) -> list[Features]:
     folds = [(rows, np.union1d(rows.train, rows.held_rows)) for rows in fold_rows(cohort, splits)]
+    members = {rows.fold: members_of(rows.fold) for rows, _ in folds}
     images = {size: cohort.images(size) for size in {one.network.size for own in members.values() for one in own}}
     jobs = [
         (rows.job(one, cohort, scored), images[one.network.size])

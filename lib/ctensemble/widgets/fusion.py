@@ -7,20 +7,12 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from ctensemble.ensembles import CalibratedVote, ChoquetIntegral, DempsterShafer, MeanVote, RankFusion
+from ctensemble.ensembles import RULES, MeanVote
 from ctensemble.figures import curves
 from ctensemble.predictions import scored
 from ctensemble.report import html
 from ctensemble.runs.run import Run
 from ctensemble.widgets.explorer import Explorer, RowChoice, quick_picture
-
-RULES = {
-    "weighted mean": MeanVote,
-    "calibrated mean": CalibratedVote,
-    "Dempster-Shafer": DempsterShafer,
-    "Choquet integral": ChoquetIntegral,
-    "rank fusion": RankFusion,
-}
 
 
 class FusionExplorer(Explorer):

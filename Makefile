@@ -1,0 +1,34 @@
+PYTHON ?= python3
+DATA ?= covid-ct
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: run test lab bench timings notebooks
+
+run: $(READY)
+	$(BIN)/ctensemble run all
+
+test: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/pytest -q -n 2 --dist worksteal
+	CTENSEMBLE_CACHE="$$(mktemp -d)"; export CTENSEMBLE_CACHE; trap 'rm -rf "$$CTENSEMBLE_CACHE"' EXIT; \
+		$(BIN)/pytest -q --nbval-lax --nbval-current-env notebooks
+
+lab: $(READY)
+	$(BIN)/jupyter lab --ip=127.0.0.1 --LabApp.default_url=/lab/tree/notebooks $(if $(filter 0,$(shell id -u)),--allow-root)
+
+bench: $(READY)
+	$(BIN)/python benchmarks/compare_peers.py --data "$(DATA)" $(CASES)
+
+timings: $(READY)
+	$(BIN)/python benchmarks/time_interfaces.py $(if $(SARS),--data "$(SARS)")
+
+notebooks: $(READY)
+	$(BIN)/python scripts/refresh_notebooks.py
+
+$(READY): requirements.txt pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet -r requirements.txt -e .
+	touch $@

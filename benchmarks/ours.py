@@ -1,0 +1,44 @@
+"""Our side of a benchmark, in a process of its own: `ours.py CASE DATA FOLDER`. Imports are not timed."""
+
+import json
+import resource
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from cases import case, with_epochs
+from ctensemble import load_cohort, predict
+from ctensemble.audit.groups import with_groups
+from ctensemble.models.device import device
+from ctensemble.protocols import PROTOCOLS
+from ctensemble.training.cross import cross_predict
+
+
+def train(name: str, data: str) -> dict:
+    work, started = case(name), time.perf_counter()
+    cohort = with_groups(load_cohort(data))
+    splits = pd.concat([protocol.split(cohort, work.plan) for protocol in PROTOCOLS[work.protocol]])
+    members = [with_epochs(member, work.our_epochs) if work.our_epochs else member for member in work.members]
+    fits = cross_predict(members, cohort, splits).parts.values()
+    seconds = time.perf_counter() - started
+    if work.our_epochs:
+        pace = sum(np.mean([epoch["seconds"] for epoch in fit.history[1:]]) for fit in fits)
+        seconds += pace * (work.members[0].schedule.epochs - work.our_epochs)
+    return {"seconds": seconds}
+
+
+def score(folder: Path) -> dict:
+    started = time.perf_counter()
+    result = predict(folder / "run", folder / "series", out=folder / "predicted", report=False)
+    return {"seconds": time.perf_counter() - started, "probabilities": result.slices["p_COVID"].tolist()}
+
+
+if __name__ == "__main__":
+    chosen, source, scratch = sys.argv[1], sys.argv[2], Path(sys.argv[3])
+    device()
+    measured = score(scratch) if chosen == "predict" else train(chosen, source)
+    measured["peak_mb"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    (scratch / "result.json").write_text(json.dumps(measured))

@@ -1,0 +1,159 @@
+"""The peers' side, run in their own environments: `peer.py PEER FOLDER`. Imports are not timed.
+
+Each gets our networks with our initial weights and precision, and one fold's files. It reports the seconds that it
+spent on everything, the seconds of each epoch, and its probabilities for the test images.
+"""
+
+import json
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+ROLES = ("train", "validation", "test")
+
+
+def pixels(paths: list[str], size: int) -> np.ndarray:
+    pictures = [Image.open(path).convert("L").resize((size, size), Image.Resampling.BILINEAR) for path in paths]
+    return np.stack(pictures)[..., None].astype(np.float32)
+
+
+def epoch_clock(epochs: list[float]) -> Any:
+    import keras
+
+    return keras.callbacks.LambdaCallback(
+        on_epoch_begin=lambda *_: epochs.append(-time.perf_counter()),
+        on_epoch_end=lambda *_: epochs.append(epochs.pop() + time.perf_counter()),
+    )
+
+
+def with_aucmedi(job: dict, member: dict, epochs: list[float]) -> np.ndarray:
+    import keras
+    from aucmedi import DataGenerator, NeuralNetwork
+
+    class Ported:
+        """AUCMEDI's hook for a custom architecture, since Keras's own weight files are other weights than ours."""
+
+        input = (member["size"], member["size"], 1)
+
+        def create_model(self) -> Any:
+            model = keras.saving.load_model(member["file"])
+            return keras.Model(model.input, keras.layers.Softmax()(model.output))
+
+    def generator(role: str) -> Any:
+        labels = None if role == "test" else np.eye(2)[job[role]["labels"]]
+        shape = {"resize": Ported.input[:2], "standardize_mode": None, "grayscale": True}
+        return DataGenerator(
+            job[role]["files"],
+            "/",
+            labels,
+            batch_size=member["batch_size"],
+            shuffle=role == "train",
+            prepare_images=True,
+            **shape,
+        )
+
+    network = NeuralNetwork(2, 1, architecture=Ported(), learning_rate=member["learning_rate"], verbose=0)
+    network.train(generator("train"), generator("validation"), job["epochs"], callbacks=[epoch_clock(epochs)])
+    return network.predict(generator("test"))[:, 0]
+
+
+def with_keras(job: dict, member: dict, epochs: list[float]) -> np.ndarray:
+    import keras
+
+    model, rate = keras.saving.load_model(member["file"]), member["learning_rate"]
+    sgd = member["optimizer"] == "sgd"
+    optimizer = keras.optimizers.SGD(rate, member["momentum"]) if sgd else keras.optimizers.Adam(rate)
+    model.compile(optimizer, keras.losses.SparseCategoricalCrossentropy(from_logits=True))
+    train, validation, test = (
+        (pixels(job[role]["files"], member["size"]), np.array(job[role]["labels"])) for role in ROLES
+    )
+    options = {
+        "validation_data": validation,
+        "validation_batch_size": 32,
+        "callbacks": [epoch_clock(epochs)],
+        "verbose": 0,
+    }
+    model.fit(*train, member["batch_size"], job["epochs"], **options)
+    return np.asarray(keras.ops.softmax(model.predict(test[0], verbose=0)))[:, 0]
+
+
+def with_torch(job: dict, member: dict, epochs: list[float]) -> np.ndarray:
+    import timm
+    import torch
+
+    where = "cuda" if job["gpu"] else "cpu"
+    model = timm.create_model(member["repository"].removeprefix("timm/"), pretrained=True, num_classes=2)
+    model.get_classifier().load_state_dict({name: torch.tensor(value) for name, value in member["head"].items()})
+    model.to(where, memory_format=torch.channels_last)
+    mean, deviation = (
+        torch.tensor(model.pretrained_cfg[name], device=where)[:, None, None] for name in ("mean", "std")
+    )
+    train, validation, test = (
+        torch.tensor(pixels(job[role]["files"], member["size"])).permute(0, 3, 1, 2).to(where) for role in ROLES
+    )
+    labels, half = torch.tensor(job["train"]["labels"], device=where), job["precision"].removeprefix("mixed_")
+    optimizer = torch.optim.SGD(model.parameters(), member["learning_rate"], member["momentum"])
+    scaler = torch.amp.GradScaler(where, enabled=half == "float16")
+
+    def forward(batch: Any) -> Any:
+        with torch.autocast(where, None if half == "float32" else getattr(torch, half), enabled=half != "float32"):
+            return model(((batch / 255 - mean) / deviation).contiguous(memory_format=torch.channels_last)).float()
+
+    def scores(images: Any) -> np.ndarray:
+        model.eval()
+        with torch.no_grad():
+            return torch.cat([forward(batch) for batch in images.split(32)]).softmax(1)[:, 0].cpu().numpy()
+
+    torch.manual_seed(0)
+    for _ in range(job["epochs"]):
+        started = time.perf_counter()
+        model.train()
+        for rows in torch.randperm(len(train)).split(member["batch_size"]):
+            optimizer.zero_grad()
+            scaler.scale(torch.nn.functional.cross_entropy(forward(train[rows]), labels[rows])).backward()
+            scaler.step(optimizer)
+            scaler.update()
+        scores(validation)
+        epochs.append(time.perf_counter() - started)
+    return scores(test)
+
+
+def predict_with_keras(job: dict, member: dict, epochs: list[float]) -> np.ndarray:
+    """Each network is loaded once, and given each fold's trained weights in turn."""
+    import keras
+
+    model, folds = keras.saving.load_model(member["file"]), []
+    if "pictures" not in job:
+        import pydicom
+
+        series = sorted(
+            map(pydicom.dcmread, Path(job["series"]).iterdir()), key=lambda one: one.ImagePositionPatient[2]
+        )
+        windowed = (
+            ((one.pixel_array + float(one.RescaleIntercept) + 1350) * 0.17).round().clip(0, 255) for one in series
+        )
+        job["pictures"] = [Image.fromarray(one.astype(np.uint8)) for one in windowed]
+    shape = (member["size"],) * 2
+    images = np.stack([one.resize(shape, Image.Resampling.BILINEAR) for one in job["pictures"]])[..., None].astype("f")
+    for fold in member["folds"]:
+        for key, array in np.load(fold).items():
+            layer, _, index = key.rpartition("/")
+            model.get_layer(layer).weights[int(index)].assign(array)
+        folds.append(np.asarray(keras.ops.softmax(model.predict(images, verbose=0)))[:, 0])
+    return np.mean(folds, axis=0)
+
+
+if __name__ == "__main__":
+    peer, folder = sys.argv[1], Path(sys.argv[2])
+    run = {"aucmedi": with_aucmedi, "keras": with_keras, "torch": with_torch, "predict": predict_with_keras}[peer]
+    __import__({"aucmedi": "aucmedi", "torch": "timm"}.get(peer, "keras"))
+    task, results = json.loads((folder / "job.json").read_text()), []
+    for one in task["members"]:
+        begun, timed = time.perf_counter(), []
+        probabilities = run(task, one, timed).tolist()
+        results.append({"seconds": time.perf_counter() - begun, "epochs": timed, "probabilities": probabilities})
+    (folder / "result.json").write_text(json.dumps(results))

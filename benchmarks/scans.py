@@ -1,0 +1,41 @@
+"""Generated inputs for the benchmarks."""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from pydicom import Dataset, FileMetaDataset, uid
+
+from ctensemble.data.images import resize
+from ctensemble.data.phantom import Phantom
+from ctensemble.data.selection import to_bytes
+
+
+def write_series(folder: Path, slices: int = 150) -> Path:
+    """One phantom patient as an uncompressed 512 px DICOM series."""
+    folder.mkdir(parents=True)
+    study, series = uid.generate_uid(), uid.generate_uid()
+    for index, drawn in enumerate(Phantom(slices=slices, seed=1).patient(0)):
+        data = Dataset()
+        data.file_meta = FileMetaDataset()
+        data.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
+        data.set_pixel_data(
+            (resize(drawn.hounsfield.astype("f"), 512) + 1024).clip(0).astype(np.uint16), "MONOCHROME2", 12
+        )
+        data.update(
+            {"SOPClassUID": uid.CTImageStorage, "Modality": "CT", "PatientID": "phantom", "RescaleIntercept": -1024}
+        )
+        data.update({"StudyInstanceUID": study, "SeriesInstanceUID": series, "ImagePositionPatient": [0, 0, index]})
+        data.save_as(folder / f"{index}.dcm", enforce_file_format=True)
+    return folder
+
+
+def write_cohort(folder: Path, patients: int, slices: int) -> Path:
+    """Numbered PNG files in class folders, with no patient ids: the costliest kind to audit."""
+    phantom = Phantom(patients, slices, seed=2)
+    for patient in range(patients):
+        (folder / phantom.label(patient)).mkdir(parents=True, exist_ok=True)
+        for index, drawn in enumerate(phantom.patient(patient)):
+            path = folder / phantom.label(patient) / f"{patient * slices + index}.png"
+            Image.fromarray(to_bytes(drawn.hounsfield, True)).save(path, compress_level=1)
+    return folder

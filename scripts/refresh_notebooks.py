@@ -1,0 +1,27 @@
+"""Run the notebooks on the phantom, and store their outputs in place, without logs, timestamps or local paths."""
+
+import sys
+import tempfile
+
+import nbformat
+from nbclient import NotebookClient
+
+from ctensemble import library
+from ctensemble.execute import OwnKernel
+from ctensemble.report.export import read_notebook, without_noise
+
+
+def refresh(name: str, folder: str) -> None:
+    path = library.find_notebook(name)
+    notebook = read_notebook(path)
+    NotebookClient(notebook, kernel_manager_class=OwnKernel, record_timing=False).execute(cwd=folder)
+    for cell in without_noise(notebook).cells:
+        for output in cell.get("outputs", ()):
+            output.get("metadata", {}).pop("ctensemble", None)
+    nbformat.write(notebook, path)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        for chosen in sys.argv[1:] or library.notebooks():
+            refresh(chosen, scratch)

@@ -1,0 +1,67 @@
+"""Real processes: a cluster on loopback, signals, and two runs on one cache."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+
+import pandas as pd
+import pytest
+
+from ctensemble import load_run
+from factories import TINY, command
+
+
+@pytest.fixture
+def start():
+    with ExitStack() as stack:
+
+        def started(*arguments, **environment):
+            variables = os.environ | {name: str(value) for name, value in environment.items()}
+            process = stack.enter_context(subprocess.Popen([sys.executable, "-m", *map(str, arguments)], env=variables))
+            stack.callback(process.kill)
+            return process
+
+        yield started
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 180
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def test_a_cluster_gives_the_local_predictions_even_when_a_worker_is_killed(start, finished, manifest, tmp_path):
+    file, loopback = tmp_path / "scheduler.json", ["--host", "127.0.0.1", "--no-dashboard"]
+    start("dask", "scheduler", *loopback, "--port", 0, "--dashboard-address", "127.0.0.1:0", "--scheduler-file", file)
+    wait_for(lambda: file.exists() and file.read_text().endswith("}"))
+    address = json.loads(file.read_text())["address"]
+    options = [*loopback, "--nthreads", 1, "--no-nanny", "--dashboard-address", "127.0.0.1:0"]
+    workers = [start("dask", "worker", address, *options, CTENSEMBLE_CACHE=tmp_path / name) for name in "ab"]
+    arguments = "run", "et-net", "--data", manifest, *TINY, "--scheduler", address, "--out", tmp_path / "run"
+    run = start("ctensemble", *arguments, CTENSEMBLE_CACHE=tmp_path / "client")
+    wait_for(lambda: (tmp_path / "a/activations").exists())
+    workers[0].kill()
+    assert run.wait(300) == 0
+    assert not (tmp_path / "client/activations").exists()
+    pd.testing.assert_frame_equal(
+        load_run(tmp_path / "run").predictions.table, load_run(finished).predictions.table, atol=1e-5
+    )
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_a_stopped_run_resumes_while_another_shares_its_cache(start, finished, manifest, tmp_path, empty_cache, stop):
+    arguments = "run", "et-net", "--data", manifest, *TINY, "--out"
+    first = start("ctensemble", *arguments, tmp_path / "run")
+    wait_for(lambda: any(empty_cache.glob("fits/*-*.safetensors")))
+    first.send_signal(stop)
+    assert first.wait(60) != 0
+    other = start("ctensemble", *arguments, tmp_path / "other")
+    command(*arguments, tmp_path / "run")
+    assert other.wait(300) == 0
+    for out in "run", "other":
+        assert (tmp_path / out / "predictions.csv").read_bytes() == (finished / "predictions.csv").read_bytes()

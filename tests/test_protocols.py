@@ -1,0 +1,86 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ctensemble import InputError
+from ctensemble.data.augment import jitter, with_copies
+from ctensemble.data.cohort import Cohort
+from ctensemble.data.store import Reading
+from ctensemble.experiments import designed, evened
+from ctensemble.protocols import LeakFree, Plan, Published
+from factories import CLASSES, phantom_cohort
+
+patients = st.lists(st.tuples(st.integers(1, 12), st.sampled_from("AB")), min_size=6, max_size=25)
+
+
+def cohort_of(sick, well):
+    rows = [
+        {"image": f"{label}{patient}/{index}", "patient": f"{label}{patient}", "label": label, "site": site}
+        for label, own in zip(CLASSES, (sick, well), strict=True)
+        for patient, (slices, site) in enumerate(own)
+        for index in range(slices)
+    ]
+    table = pd.DataFrame(rows).assign(copy=0, one_sided=False, split="", key="1f")
+    return Cohort(
+        table.assign(group=table["patient"], original=table["image"]), "", CLASSES, {}, pd.DataFrame(), Reading()
+    )
+
+
+@given(patients, patients, st.integers(1, 5), st.integers(0, 99))
+def test_leak_free_keeps_groups_whole_and_copies_in_training(sick, well, folds, seed):
+    plain = cohort_of(sick, well)
+    cohort = with_copies(with_copies(plain, 1, jitter(10), 0), 2, jitter(45), 0, only="non-COVID")
+    splits = LeakFree().split(cohort, Plan(folds, seed))
+    assert (splits.groupby(["fold", "group"])["role"].nunique() == 1).all()
+    copies = splits[splits["image"].str.contains("#aug")]
+    assert set(copies["role"]) == {"train"}
+    assert copies["image"].str.endswith("#aug1").all()
+    tested = splits["image"][splits["role"] == "test"]
+    assert tested.is_unique
+    assert folds == 1 or set(tested) == set(plain.table["image"])
+    assert tested.tolist() == LeakFree().split(plain, Plan(folds, seed)).query("role == 'test'")["image"].tolist()
+
+
+@given(patients, patients, st.integers(2, 5))
+def test_published_deals_images_and_validates_on_its_test_rows(sick, well, folds):
+    cohort = with_copies(cohort_of(sick, well), 1, jitter(10), 0)
+    roles = dict(list(Published().split(cohort, Plan(folds)).groupby("role")["image"]))
+    assert roles["validation"].tolist() == roles["test"].tolist()
+    assert sorted(roles["test"]) == sorted(cohort.table["image"])
+
+
+def test_too_few_patients():
+    with pytest.raises(InputError, match="Too few patients.*'COVID' has 4"):
+        LeakFree().split(cohort_of([(9, "A")] * 4, [(1, "A")] * 9), Plan(5))
+
+
+def test_a_given_split_that_leaks_loses_its_leaking_training_rows():
+    cohort = cohort_of([(2, "A")] * 6, [(2, "A")] * 6)
+    table = cohort.table.assign(split=np.where(cohort.table["image"].str.contains("[01]/0"), "test", "train"))
+    splits = LeakFree().split(cohort.with_table(table), Plan("given", repeats=3))
+    assert (splits.groupby("group")["role"].nunique() == 1).all()
+    assert ((splits["role"] == "test").sum(), len(splits)) == (4, 20)
+    with pytest.raises(InputError, match="Too few patients"):
+        LeakFree().split(cohort.with_table(table.assign(split=["train", "test"] * 12)), Plan("given"))
+
+
+def test_experiments_keep_to_their_sites_and_only_published_evens_with_copies():
+    cohort = with_copies(with_copies(phantom_cohort(40, 2), 1, jitter(30), 0), 4, jitter(45), 0, only="non-COVID")
+    table = cohort.table
+    sick, north = table["label"] == "COVID", table["site"] == "north"
+    designs = {"across": (sick == north, ~north), "uneven": evened(cohort, (sick | ~north,) * 2), "none": (sick, sick)}
+    remarks = []
+    splits = designed(
+        pd.concat([p.split(cohort, Plan(3)) for p in (LeakFree(), Published())]), cohort, designs, remarks
+    )
+    rows = splits.join(table.set_index("image")[["site", "label", "copy"]], on="image")
+    assert set(rows.query("experiment == 'across' and role == 'test'")["site"]) == {"south"}
+    assert set(rows.query("experiment == 'across' and role == 'train' and label == 'COVID'")["site"]) == {"north"}
+    assert rows.query("experiment == 'uneven'").groupby("protocol")["copy"].max().tolist() == [1, 3]
+    assert [remark.split()[0] for remark in remarks] == ["none"]
+    across = (
+        LeakFree().across_sites(cohort, Plan(), "north", "south").join(table.set_index("image")["site"], on="image")
+    )
+    assert ((across["site"] == "south") == (across["role"] == "test")).all()

@@ -1,0 +1,201 @@
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from ctensemble import InputError, explain
+from ctensemble.data.phantom import Phantom
+from ctensemble.data.preprocess import stretch_mask
+from ctensemble.ensembles import MeanVote, add_ensemble
+from ctensemble.members import fine_tuned
+from ctensemble.models.device import device
+from ctensemble.models.weights import pretrained
+from ctensemble.protocols import LeakFree, Plan, Published
+from ctensemble.recipe import load_recipe
+from ctensemble.stats.summary import summarise
+from ctensemble.training import fit, job, learner, runner
+from ctensemble.training.activations import Trunk
+from ctensemble.training.cross import cross_predict, fold_rows
+from factories import ROOT, phantom_cohort, tiny
+
+
+@pytest.fixture
+def small(empty_cache):
+    cohort = phantom_cohort(16, 2)
+    return cohort, LeakFree().split(cohort, Plan(1))
+
+
+def test_random_labels_score_chance_unless_patients_leak():
+    cohort = phantom_cohort(200, 3, lesions=False)
+    splits = pd.concat([protocol.split(cohort, Plan(5)) for protocol in (LeakFree(), Published())])
+    member = tiny(pooling="flatten", epochs=5)
+    member = replace(member, schedule=replace(member.schedule, learning_rate=0.005))
+    scores = summarise(cross_predict([member], cohort, splits), ["image"]).query("metric == 'mean_fold_auc'")
+    leak_free, published = scores["value"]
+    assert abs(leak_free - 0.5) < 0.1
+    assert published > 0.75
+
+
+@pytest.mark.parametrize(("name", "layers"), [("resnet18", "last-block"), ("resnet18", 3), ("tiny_a", 0)])
+def test_the_activation_cache_changes_nothing(small, name, layers):
+    member = tiny(name, trained_layers=layers, dense=(8,), dropout=0.2)
+    cached, direct = (
+        cross_predict([replace(member, cache_activations=on)], *small).probabilities for on in (True, False)
+    )
+    np.testing.assert_allclose(cached, direct, atol=1e-5)
+
+
+def test_the_cut_network_equals_the_whole_one(small, monkeypatch):
+    monkeypatch.setattr("ctensemble.training.activations.device", lambda: replace(device(), precision="float32"))
+    cohort, splits = small
+    predictions = cross_predict([tiny("resnet18", 1, trained_layers=3)], cohort, splits)
+    [one] = predictions.parts.values()
+    pixels = cohort.images(48).pixels(cohort.rows(predictions.table["image"]))
+    logits = np.asarray(explain.Explainer(one, 2)._model(pixels[..., None].astype("f")))
+    np.testing.assert_allclose(
+        1 / (1 + np.exp(logits[:, 1] - logits[:, 0])), predictions.probabilities[:, 0], atol=1e-3
+    )
+    learner.release()
+
+
+def test_frozen_layers_see_each_picture_once_and_no_fit_is_repeated(small, monkeypatch):
+    cohort, seen, forward = small[0], [], Trunk._forward
+    monkeypatch.setattr(Trunk, "_forward", lambda self, pixels: seen.append(len(pixels)) or forward(self, pixels))
+    splits = pd.concat([protocol.split(cohort, Plan(3)) for protocol in (LeakFree(), Published())])
+    cross_predict([tiny(trained_layers=0, epochs=1)], cohort, splits)
+    first = cross_predict([tiny(trained_layers=0)], cohort, splits)
+    assert sum(seen) == len(cohort.table)
+    monkeypatch.setattr(runner, "fit", None)
+    pd.testing.assert_frame_equal(cross_predict([tiny(trained_layers=0)], cohort, splits).table, first.table)
+
+
+def test_a_reused_model_trains_like_a_new_one(small, tmp_path, monkeypatch):
+    member = tiny(dense=(8,), dropout=0.5)
+    member = replace(member, schedule=replace(member.schedule, weight_decay=0.5))
+    other = cross_predict(
+        [replace(member, schedule=replace(member.schedule, weight_decay=0.001))], *small
+    ).probabilities
+    reused = cross_predict([member], *small).probabilities
+    learner.release()
+    monkeypatch.setenv("CTENSEMBLE_CACHE", str(tmp_path / "second"))
+    np.testing.assert_array_equal(cross_predict([member], phantom_cohort(16, 2), small[1]).probabilities, reused)
+    assert not np.array_equal(other, reused)
+
+
+def test_the_key_covers_what_a_fit_reads_and_nothing_more(small, monkeypatch):
+    cohort, splits = small
+    rows = next(fold_rows(cohort, splits))
+    test = np.setdiff1d(rows.held_rows, rows.validation)[0]
+
+    def key(member=None, where=None, row=0, **cells):
+        table = cohort.table.copy()
+        for column, value in cells.items():
+            table.loc[row, column] = value
+        changed = cohort.with_table(table)
+        return rows.job(member or tiny(), changed, rows.held_rows).key(changed.images(48), where or device())
+
+    def flipped(row):
+        return key(row=row, label=cohort.classes[1 - cohort.labels[row]])
+
+    assert key() == flipped(test) == key(row=test, key="0") == key(replace(tiny(), name="renamed"))
+    keys = [key(), flipped(rows.train[0]), flipped(rows.validation[0]), key(row=rows.train[0], key="0")]
+    keys += [key(tiny(seed=1)), key(tiny(epochs=3)), key(where=replace(device(), backend="other"))]
+    monkeypatch.setattr(job, "_training_code", lambda: "edited")
+    assert len({*keys, key()}) == len(keys) + 1
+
+
+def test_an_interrupted_fit_resumes_from_its_last_epoch(small, tmp_path, monkeypatch):
+    member, start, epochs = tiny(epochs=4, dense=(8,), dropout=0.5), learner.Learner.start_epoch, []
+
+    def counting(self, rate):
+        epochs.append(rate)
+        if len(epochs) == 3:
+            raise KeyboardInterrupt
+        start(self, rate)
+
+    monkeypatch.setattr(fit, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(learner.Learner, "start_epoch", counting)
+    with pytest.raises(KeyboardInterrupt):
+        cross_predict([member], *small)
+    learner.release()
+    resumed = cross_predict([member], *small).probabilities
+    assert len(epochs) == 5
+    monkeypatch.setenv("CTENSEMBLE_CACHE", str(tmp_path / "second"))
+    np.testing.assert_array_equal(cross_predict([member], phantom_cohort(16, 2), small[1]).probabilities, resumed)
+
+
+def test_truncated_cache_files_are_rebuilt(small, empty_cache):
+    first = cross_predict([tiny(trained_layers=0)], *small).probabilities
+    for path in [*empty_cache.rglob("*.npy"), *empty_cache.rglob("*.safetensors")]:
+        path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    np.testing.assert_array_equal(
+        cross_predict([tiny(trained_layers=0)], phantom_cohort(16, 2), small[1]).probabilities, first
+    )
+
+
+def test_divergence_is_an_error_and_not_a_result(small):
+    with pytest.raises(InputError, match="diverged"):
+        cross_predict([replace(tiny(), schedule=job.Schedule("sgd", 3, 8, 1e30))], *small)
+
+
+def test_the_paper_preset_trains_every_layer(small):
+    recipe = load_recipe("et-net", "paper", {"epochs": 1, "image_size": 75})
+    member = fine_tuned("inception_v3", recipe)
+    [trained] = cross_predict([member], *small).parts.values()
+    before, after = pretrained("inception_v3", member.network.graph(2).nodes), trained.weights()
+    assert all(not np.array_equal(before[name][0], after[name][0]) for name in before if name.endswith("conv"))
+    assert "AuxLogits.logits" in after
+
+
+def test_a_fit_with_jax(empty_cache, monkeypatch):
+    monkeypatch.setenv("KERAS_BACKEND", "jax")
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"))
+    script = """
+import sys
+sys.modules["tensorflow"] = None
+from factories import *
+from ctensemble import explain
+from ctensemble.protocols import LeakFree, Plan
+from ctensemble.training.cross import cross_predict
+cohort = phantom_cohort(30, 2)
+[fit] = cross_predict([tiny(epochs=6, trained_layers="last-block")], cohort, LeakFree().split(cohort, Plan(1))).parts.values()
+assert fit.history[-1]["loss"] < fit.history[0]["loss"] and not explain.available()
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_grad_cam_lands_on_the_lesions():
+    cohort, phantom = phantom_cohort(), Phantom()
+    predictions = add_ensemble(
+        cross_predict([tiny(epochs=12)], cohort, LeakFree().split(cohort, Plan(1))), "vote", MeanVote()
+    )
+    trained, images = (
+        next(iter(predictions.parts.values())),
+        predictions.select(role="test", model="vote", label="COVID").table["image"],
+    )
+    lesions = np.stack([stretch_mask(phantom.truth(image).lesions, explain.SIZE, explain.SIZE) for image in images])
+    for method in explain.METHODS:
+        maps = explain.Explainer(trained, 2).maps(
+            trained, cohort.images(48).pixels(cohort.rows(images)), [0] * len(images), method
+        )
+        assert maps[lesions].sum() / maps.sum() > 2 * lesions.mean()
+
+
+def test_a_gpu_that_cannot_be_used_is_reported(monkeypatch):
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setattr("ctensemble.models.device._nvidia_gpus", lambda: ["Card"])
+    monkeypatch.setattr("ctensemble.models.device._gpus", lambda backend: [])
+    assert "has a GPU (Card)" in device.__wrapped__().warning
+    monkeypatch.setattr("ctensemble.models.device._gpus", lambda backend: [("Card", (7, 5))])
+    assert device.__wrapped__() == replace(device(), name="Card", precision="mixed_float16", gpu=True, warning="")
+
+
+def test_half_precision_trains_with_loss_scaling(small, monkeypatch):
+    monkeypatch.setattr("ctensemble.training.activations.device", lambda: replace(device(), precision="mixed_float16"))
+    learner.release()
+    [trained] = cross_predict([tiny("resnet18", 6, trained_layers=0)], *small).parts.values()
+    assert trained.history[-1]["loss"] < trained.history[0]["loss"]
+    learner.release()
