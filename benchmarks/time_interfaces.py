@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -18,9 +19,7 @@ from ctensemble.widgets import CaseBrowser, FusionExplorer, ThresholdExplorer
 from scans import write_cohort
 
 # One epoch of two stand-in networks, so that everything but the training shows.
-LIGHT = (
-    ["--preset", "demo", "--protocol", "leak-free", "-p", "members", "tiny_a,tiny_b", "-p", "others", "none", "-p", "epochs", "1", "-p", "batch_size", "64"]
-)
+LIGHT = shlex.split("--preset demo --protocol leak-free -p members tiny_a,tiny_b -p others none -p epochs 1")
 
 Timing = tuple[str, float, float | None]
 

@@ -1,6 +1,7 @@
 """Scans and cohorts for the tests, all drawn from the phantom."""
 
 import os
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -22,7 +23,7 @@ from ctensemble.training.job import Member, Schedule
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
-TINY = ["--preset", "demo", "-p", "members", "tiny_a,tiny_b", "-p", "others", "none", "-p", "epochs", "3", "-p", "folds", "3"]
+TINY = shlex.split("--preset demo -p members tiny_a,tiny_b -p others none -p epochs 3 -p folds 3")
 CLASSES = ("COVID", "non-COVID")
 
 
@@ -53,7 +54,7 @@ def tiny(name="tiny_a", epochs=2, seed=0, **network):
 
 
 def volume(patient=0, slices=4):
-    return np.stack([one.hounsfield for one in Phantom(slices=slices).patient(patient)])
+    return np.stack([one.hounsfield for one in Phantom(slices=slices).patient(patient)]).clip(-1024)
 
 
 def picture(patient=0, index=0):

@@ -11,7 +11,12 @@ from ctensemble.audit.groups import with_groups
 from ctensemble.data.classes import positive_class
 from factories import dicom, picture, save, volume, write_dicom, write_nifti, write_series
 
-CLEAN = "image,label,patient\nscans/é 0.png,COVID,007\nscans/é 1.png,COVID,007\nscans/é 2.png,normal,010\nscans/é 3.png,normal,NA\n"
+CLEAN = """image,label,patient
+scans/é 0.png,COVID,007
+scans/é 1.png,COVID,007
+scans/é 2.png,normal,010
+scans/é 3.png,normal,NA
+"""
 FACTS = ["image", "label", "patient", "key"]
 
 

@@ -2,11 +2,13 @@ import json
 import os
 import secrets
 import shutil
+import socket
 import subprocess
 import sys
 import time
 import urllib.error
 import urllib.request
+from contextlib import suppress
 
 import nbformat
 import pytest
@@ -54,10 +56,12 @@ def lab(finished, tmp_path):
     ) as server:
         try:
             for _ in range(600):
-                if found := [text for path in tmp_path.glob("jupyter/jpserver-*.json") if (text := path.read_text())]:
+                with suppress(OSError, ValueError, StopIteration):
+                    port = json.loads(next(tmp_path.glob("jupyter/jpserver-*.json")).read_text())["port"]
+                    socket.create_connection(("127.0.0.1", port)).close()
                     break
                 time.sleep(0.1)
-            yield f"http://127.0.0.1:{json.loads(found[0])['port']}", token
+            yield f"http://127.0.0.1:{port}", token
         finally:
             server.terminate()
 

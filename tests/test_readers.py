@@ -14,7 +14,7 @@ from ctensemble import InputError, read_scan
 from ctensemble.data.selection import lung_span, spread, to_bytes
 from factories import dicom, picture, save, volume, write_dicom, write_nifti, write_series
 
-HU = volume().clip(-1024, 3071)
+HU = volume()
 GREY = picture()[:, 10:]
 
 
@@ -140,8 +140,7 @@ def test_a_truncated_slice_is_named(tmp_path, syntax):
 
 @given(st.integers(0, 150), st.integers(30, 200), st.integers(0, 150))
 def test_the_span_of_lung_is_found_exactly(before, lung, after):
-    solid = np.where(HU[0] < -900, HU[0], 40)
-    solid[30:100, 10:118] = 40
+    solid = np.pad(np.full((80, 100), 40), ((24, 24), (14, 14)), constant_values=-1000)
     count = before + lung + after
     assert lung_span(count, lambda index: HU[0] if before <= index < before + lung else solid) == range(
         before, before + lung

@@ -227,7 +227,8 @@ def test_a_full_disk_is_a_clear_error_and_damages_nothing(tmp_path, monkeypatch)
 
 
 def test_help_and_the_results_side_import_no_keras():
-    script = "import sys, ctensemble.cli; assert 'numpy' not in sys.modules; import ctensemble.study; assert 'keras' not in sys.modules"
+    script = "import sys, ctensemble.cli; assert 'numpy' not in sys.modules; "
+    script += "import ctensemble.study; assert 'keras' not in sys.modules"
     subprocess.run([sys.executable, "-c", script], check=True)
 
 

@@ -32,13 +32,14 @@ def test_they_beat_random_search(optimiser, name):
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
-def test_the_bat_is_about_as_good_as_niapys(name):
+def test_the_bat_gains_about_as_much_over_random_search_as_niapys(name):
     class Shifted(Problem):
         def _evaluate(self, x):
             return FUNCTIONS[name](x)
 
     theirs = [BatAlgorithm(15, seed=seed).run(Task(Shifted(4, -5.12, 5.12), max_evals=BUDGET))[1] for seed in SEEDS]
-    assert typical(bat, name) <= 1.5 * np.median(theirs) + 0.01
+    blind = typical(random_search, name)
+    assert blind - typical(bat, name) >= 0.95 * (blind - np.median(theirs))
 
 
 @given(st.sampled_from([shark, bat, random_search]), st.integers(1, 40), st.integers(0, 99))

@@ -19,7 +19,7 @@ def test_masks_learned_from_the_phantom_keep_the_disease():
     lungs, lesions = np.stack([one.lungs for one in truth]), np.stack([one.lesions for one in truth])
     found = np.stack([stretch_mask(cohort.lungs[key], 128, 128) for key in cohort.table["key"]])
     assert overlap(lungs, found)["dice"].mean() > 0.9
-    assert found[lesions].mean() > 0.9  # the stand-in network; docs/results.md has the real one's figure
+    assert found[lesions].mean() >= 0.95
     assert not cohort.images(128).pixels(np.arange(4))[~found[:4]].any()
 
 

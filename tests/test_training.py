@@ -161,7 +161,8 @@ from ctensemble import explain
 from ctensemble.protocols import LeakFree, Plan
 from ctensemble.training.cross import cross_predict
 cohort = phantom_cohort(30, 2)
-[fit] = cross_predict([tiny(epochs=6, trained_layers="last-block")], cohort, LeakFree().split(cohort, Plan(1))).parts.values()
+splits = LeakFree().split(cohort, Plan(1))
+[fit] = cross_predict([tiny(epochs=6, trained_layers="last-block")], cohort, splits).parts.values()
 assert fit.history[-1]["loss"] < fit.history[0]["loss"] and not explain.available()
 """
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -92,7 +92,7 @@ def _leak_free(runs: Named) -> Named:
 
 
 def pairs_on_shared_images(runs: Named) -> list[tuple[Run, Predictions, list[tuple[str, str]]]]:
-    """For each set of runs that tested the same images leak-free: one of them, their headlines' test rows, and every pair."""
+    """For each set of runs with the same leak-free test images: one run, the headlines' rows, and every pair."""
     groups = _grouped(_leak_free(runs), lambda run: (frozenset(run.tested.table["image"]), run.predictions.positive))
     return [
         (next(iter(group.values())), _headlines(group, "test"), list(combinations(group, 2)))

@@ -18,7 +18,7 @@ def is_control(label: str, others: Sequence[str] = ()) -> bool:
     joined = "".join(words)
     if joined in ("0", "00") or label in ("-", "-1") or joined in CONTROL_WORDS:
         return True
-    names = [re.sub(r"[\W_]", "", other).casefold() for other in others if other != label]
+    names = [re.sub(r"[\W_]", "", other).casefold() for other in others if other != label and not is_control(other)]
     if any(joined in (negation + name for negation in NEGATIONS) for name in names) or "noncovid" in joined:
         return True
     # "not normal" is the disease.

@@ -48,7 +48,8 @@ def table(frame: pd.DataFrame, title: str = "") -> str:
 
 
 def picture(content: bytes, kind: str, title: str) -> str:
-    return f'<img alt="{escape(title)}" src="data:image/{kind};base64,{base64.b64encode(content).decode()}">{caption(title)}'
+    source = f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+    return f'<img alt="{escape(title)}" src="{source}">{caption(title)}'
 
 
 def document(title: str, body: str) -> str:

@@ -21,6 +21,7 @@ from ctensemble.training.results import Fit
 from ctensemble.training.runner import run_jobs
 
 HELD_OUT, MOST_HELD_OUT = 0.1, 100  # a share of the patients for validation, and as many for the test
+LUNG = 0.25  # the least probability: cutting out disease is worse than keeping some chest wall
 SPECK = 0.03  # of the largest piece of lung
 
 
@@ -70,7 +71,7 @@ def train_segmenter(
 
 def to_masks(logits: np.ndarray) -> np.ndarray:
     """Holes are filled, since a dense lesion inside the lung is lung; specks are dropped."""
-    masks = logits[..., 1] > logits[..., 0]
+    masks = logits[..., 1] - logits[..., 0] > np.log(LUNG / (1 - LUNG))
     for mask in masks:
         pieces, _ = ndimage.label(ndimage.binary_fill_holes(mask))
         areas = np.bincount(pieces.ravel())

@@ -102,7 +102,8 @@ class CaseBrowser(Explorer):
             return ""
         case = slices.iloc[min(self.slice.value, len(slices)) - 1]
         grey = self.cohort.images(explain.SIZE).pixels(self.cohort.rows([case["image"]]))[0, ..., None].repeat(3, 2)
-        caption = f"{self._alias(case['image'])}: {case['label']}, called {case['predicted']}. Test rows of fold {case['fold']}."
+        caption = f"{self._alias(case['image'])}: {case['label']}, called {case['predicted']}."
+        caption += f" Test rows of fold {case['fold']}."
         if method != NO_HEAT:
             colours = colormaps["inferno"](self._heat(case.name, method), bytes=True)[..., :3]
             grey = np.hstack([grey, (0.45 * grey + 0.55 * colours).astype(np.uint8)])
