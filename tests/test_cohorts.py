@@ -41,6 +41,7 @@ def sheet(tmp_path):
         "My cohort, March\n\n" + CLEAN,
         "sep=;\n" + CLEAN.replace(",", ";"),
         CLEAN.replace("1.png,COVID", "1.png,covid "),
+        CLEAN.replace("1.png,COVID,007", "1.png,ＣＯＶＩＤ.,007\u200b"),
         CLEAN + "scans/é 0.png,COVID,007\n",
     ],
 )

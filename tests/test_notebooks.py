@@ -19,7 +19,7 @@ from factories import command, volume, write_manifest, write_nifti
 SMALL = {
     "et-net": "-p members tiny_a,tiny_b -p others none -p epochs 8",
     "wae-stacking": "-p members tiny_a,tiny_b -p epochs 4 -p trees 10",
-    "hdl-edl": "-p members tiny_a,tiny_d -p epochs 9 -p segmenter_examples 200 -p segmenter_epochs 2",
+    "hdl-edl": "-p members tiny_a,tiny_d -p batch_size 4 -p epochs 5 -p segmenter_examples 200 -p segmenter_epochs 2",
     "aiem-dc": "-p time_steps 8 -p shark_budget 2 -p bat_budget 10",
     "best": "-p members tiny_a,tiny_b -p segmenter_examples 200 -p segmenter_epochs 2",
 }

@@ -74,9 +74,7 @@ def _scaled(maps: np.ndarray) -> np.ndarray:
     return maps / np.maximum(maps.max((1, 2), keepdims=True), 1e-30)
 
 
-@lru_cache(maxsize=8)
-def _explainers(run: Run, network: object) -> list[Explainer]:
-    return []
+_explainer = lru_cache(maxsize=8)(Explainer)
 
 
 def ensemble_maps(
@@ -86,7 +84,7 @@ def ensemble_maps(
     networks = {name: (fit, weight) for name, (fit, weight) in run.networks(fold).items() if weight > 0}
     maps = {}
     for name, (fit, _) in networks.items():
-        if not (held := _explainers(run, fit.member.network)):
-            held.append(Explainer(fit, len(run.predictions.classes)))
-        maps[name] = held[0].maps(fit, cohort.images(fit.member.network.size).pixels(rows), targets, method)
+        network, fits = fit.member.network, (part for part in run.predictions.parts.values() if isinstance(part, Fit))
+        shared = _explainer(next(one for one in fits if one.member.network == network), len(run.predictions.classes))
+        maps[name] = shared.maps(fit, cohort.images(network.size).pixels(rows), targets, method)
     return maps | {run.model: _scaled(np.sum([maps[name] * weight for name, (_, weight) in networks.items()], axis=0))}

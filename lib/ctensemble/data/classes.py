@@ -26,12 +26,12 @@ def is_control(label: str, others: Sequence[str] = ()) -> bool:
 
 
 def one_spelling(labels: Iterable[str]) -> dict[str, str]:
-    """Labels that differ only in case are one class, under its commonest spelling."""
+    """Labels that differ only in case or a full stop are one class, under its commonest spelling."""
     counts = Counter(labels)
     chosen: dict[str, str] = {}
     for label, _ in counts.most_common():
-        chosen.setdefault(label.casefold(), label)
-    return {label: chosen[label.casefold()] for label in counts}
+        chosen.setdefault(label.casefold().rstrip("."), label)
+    return {label: chosen[label.casefold().rstrip(".")] for label in counts}
 
 
 def positive_class(classes: Sequence[str], given: object = None) -> str | None:

@@ -16,13 +16,14 @@ SPLITS = {
 
 
 def tidy(text: str) -> str:
-    """One spelling for accents, which macOS and Windows store differently, and for spaces."""
-    return " ".join(unicodedata.normalize("NFC", text).split())
+    """One spelling for what looks the same: accents as macOS and Windows store them, spaces, invisible marks."""
+    spaced = " ".join(unicodedata.normalize("NFKC", text).split())
+    return spaced if spaced.isprintable() else "".join(filter(str.isprintable, spaced)).strip()
 
 
 def loose(name: str) -> str:
-    """What stays of an id when a spreadsheet drops its leading zeros or someone changes its case."""
-    return tidy(name).casefold().lstrip("0") or name[:1]
+    """What stays of an id when a spreadsheet takes it for a number or someone changes its case."""
+    return tidy(name).casefold().removesuffix(".0").lstrip("0") or name[:1]
 
 
 def natural(name: str) -> list[str | int]:

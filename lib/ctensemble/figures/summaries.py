@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -45,13 +46,14 @@ def comparison(tables: Mapping[str, pd.DataFrame]) -> Figure:
     heights = [0.9 + 0.36 * table["row"].nunique() for table in tables.values()]
     figure = Figure((9, sum(heights) + 0.6), layout="constrained")
     axes = figure.subplots(len(tables), sharex=True, squeeze=False, height_ratios=heights)[:, 0]
-    kinds, entries = sorted({kind for table in tables.values() for kind in table["series"]}), {}
+    kinds = sorted({kind for table in tables.values() for kind in table["series"]})
+    entries: dict[str, Artist] = {}
     for ax, (title, table) in zip(axes, tables.items(), strict=True):
         dots(table, "row", "series", "", ax, kinds).set_title(title, loc="left", fontweight="bold")
-        entries |= dict(zip(*ax.get_legend_handles_labels()[::-1], strict=True))
+        entries |= {str(line.get_label()): line for line in ax.lines}
         ax.legend().remove()
     axes[-1].set_xlabel("accuracy, with its 95% interval")
-    figure.legend(entries.values(), entries.keys(), loc="outside upper center", ncols=4)
+    figure.legend(handles=entries.values(), loc="outside upper center", ncols=4)
     return figure
 
 

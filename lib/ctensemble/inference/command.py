@@ -1,34 +1,23 @@
 """`predict`: tables and a report for new scans, and an external validation if they are labelled."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
 
 from ctensemble.audit.groups import with_groups
-from ctensemble.data.classes import is_control, patient_labels
+from ctensemble.data.classes import patient_labels
 from ctensemble.data.cohort import Cohort
 from ctensemble.data.load import Place
 from ctensemble.files import digest, read_json
 from ctensemble.inference.masks import write_masks
 from ctensemble.inference.scans import load_scans
-from ctensemble.inference.scoring import score_cohort
+from ctensemble.inference.scoring import Prediction, score_cohort
 from ctensemble.predictions import Predictions, scored
 from ctensemble.runs.folder import OutputFolder, refuse_foreign
 from ctensemble.runs.run import Run, load_run
 from ctensemble.runs.tables import to_csv
 from ctensemble.stats.summary import COLUMNS, summarise
-
-SUSPICIOUS = 4
-
-
-@dataclass(frozen=True, eq=False)
-class Prediction:
-    folder: Path
-    slices: pd.DataFrame  # predictions.csv
-    patients: pd.DataFrame
-    metrics: pd.DataFrame  # empty without labels
 
 
 def predict(
@@ -68,7 +57,9 @@ def predict(
     if cohort.segmenter:
         write_masks(cohort, folder.path / "masks")
     if report:
-        _report(result, run, cohort, labelled, folder, info)
+        from ctensemble.inference.report import write_report  # plotting libraries are slow to import
+
+        write_report(result, run, cohort, labelled, folder, info)
     return result
 
 
@@ -88,59 +79,3 @@ def _labelled(slices: pd.DataFrame, run: Run) -> Predictions:
     protocol = rows["in_training"].map({False: "external", True: "seen-in-training"})
     rows = rows.assign(protocol=protocol, experiment="main", repeat=1, fold=1, role="test", model=run.model)
     return Predictions(rows, run.predictions.classes, run.predictions.positive)
-
-
-def _report(
-    result: Prediction, run: Run, cohort: Cohort, labelled: Predictions, folder: OutputFolder, info: dict
-) -> None:
-    from ctensemble.figures import curves
-    from ctensemble.report import html, sections, tables
-    from ctensemble.report.page import PlainPage
-
-    page = PlainPage(f"Predictions of {run.model}", folder, cohort, False)
-    classes, patients, slices = run.predictions.classes, result.patients, result.slices
-    diseases = (
-        [run.predictions.positive] if run.predictions.positive else [c for c in classes if not is_control(c, classes)]
-    )
-    columns = [f"p_{name}" for name in diseases or classes]
-
-    def by_suspicion(table: pd.DataFrame) -> pd.DataFrame:
-        return table.loc[table[columns].max(axis=1).sort_values(ascending=False).index]
-
-    page.table("patients", by_suspicion(patients), "Each patient's mean over their slices, the most suspicious first.")
-    if len(result.metrics):
-        caption = "Against the labels, with 95% intervals from a bootstrap over patients."
-        page.table("validation", tables.wide(result.metrics, tables.USUAL, ["protocol", "level"]), caption)
-        if labelled.table["label"].nunique() > 1:
-            page.figure("roc", curves.roc(labelled, "protocol", cohort.level), f"ROC for {cohort.level}s.")
-        page.figure("confusion", curves.confusion(labelled.at(cohort.level)), f"All labelled {cohort.level}s.")
-    top = by_suspicion(slices)
-    top = top.groupby("patient").head(-(-SUSPICIOUS // len(patients))).head(SUSPICIOUS)
-    targets = top[columns].idxmax(axis=1).str.removeprefix("p_").tolist()
-    sections.show_heat(page, run, run.headline_folds[0], cohort, top["image"].tolist(), targets, each=False)
-    if len(cohort.left_out):
-        page.table("left-out", cohort.left_out, "What was left out, and why.")
-    page.publish(html.bullets(_summary(result, run)), info)
-
-
-def _summary(result: Prediction, run: Run) -> list[str]:
-    from ctensemble.report.tables import with_interval
-
-    patients, data = result.patients, run.info["data"]
-    called = ", ".join(f"{count} {name}" for name, count in patients["predicted"].value_counts().items())
-    lines = [
-        f"{len(result.slices):,} slices of {len(patients):,} patients: {called}.",
-        f"The model is the mean of {len(run.headline_folds)} folds, trained on {data['shown_as']}"
-        + " (synthetic, so it knows nothing of real disease)" * data["synthetic"]
-        + f". Its {run.protocol} AUC there is {with_interval(*run.score()[['value', 'low', 'high']])}. "
-        "Scans from another site or scanner usually score far worse.",
-    ]
-    if seen := patients["in_training"].sum():
-        lines.append(f"{seen} patients have slices that were in the training data. They are marked, and prove nothing.")
-    if namesakes := (patients["patient"].isin(run.splits["patient"]) & ~patients["in_training"]).sum():
-        lines.append(
-            f"{namesakes} others share an id, but no trained slice, with the run's cohort. Check who they are."
-        )
-    if result.metrics.empty:
-        lines.append(f"Nothing is validated: the scans carry none of the labels {', '.join(run.predictions.classes)}.")
-    return lines

@@ -1,15 +1,26 @@
 """The mean of the headline's folds on a cohort."""
 
 from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from ctensemble.data.cohort import Cohort
 from ctensemble.ensembles import Fusion
 from ctensemble.predictions import Fold
 from ctensemble.runs.run import Run
 from ctensemble.training.apply import apply_fits
-from ctensemble.training.tuning import split_outputs
+from ctensemble.training.features import split_outputs
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    folder: Path
+    slices: pd.DataFrame  # predictions.csv
+    patients: pd.DataFrame
+    metrics: pd.DataFrame  # empty without labels
 
 
 def score_cohort(run: Run, cohort: Cohort) -> np.ndarray:

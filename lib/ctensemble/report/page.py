@@ -86,10 +86,10 @@ class Page:
 class PlainPage(Page):
     """A page with no notebook behind it, which writes `report.html` itself."""
 
-    def __init__(self, title: str, folder: OutputFolder, cohort: Cohort, synthetic: bool) -> None:
+    def __init__(self, title: str, folder: OutputFolder, cohort: Cohort) -> None:
         self._title = title
         self._blocks: list[str] = []
-        super().__init__(folder, cohort, synthetic)
+        super().__init__(folder, cohort)
 
     def _open(self) -> None:
         pass

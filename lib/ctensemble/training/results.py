@@ -47,7 +47,9 @@ class Slot:
         fit = self.fit()
         return (fit, load_arrays(self._outputs)["outputs"]) if fit and cached_note(self._outputs) else None
 
-    def save(self, trained: Trained | None, outputs: np.ndarray) -> None:
+    def save(self, trained: Trained | None, outputs: np.ndarray) -> Fit:
+        """`trained` is None where a finished fit only scored other rows."""
         if trained:
             save_weights(self._weights, trained.weights, trained.note)
         save_arrays(self._outputs, {"outputs": outputs}, True)
+        return Fit(self.job.member, self._weights, **cached_note(self._weights))

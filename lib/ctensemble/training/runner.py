@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 from tqdm import tqdm
@@ -94,16 +94,18 @@ def use_scheduler(address: str | None) -> Device:
     return _backend.device()
 
 
-def run_jobs(jobs: Sequence[tuple[Job, Images]], **bar_options: Any) -> list[tuple[Fit, np.ndarray]]:
-    """Each job's fit, and its outputs for the job's scored rows."""
+def run_jobs(jobs: Sequence[tuple[Job, Images]], counter: tqdm | None = None) -> list[tuple[Fit, np.ndarray]]:
+    """Each job's fit, and its outputs for the job's scored rows. A caller's own bar may count the jobs."""
     where = _backend.device()
     tasks = [Task(job, images, Slot(job, images, job.key(images, where))) for job, images in jobs]
     results = {task: result for task in tasks if (result := task.slot.result())}
     pending = [task for task in tasks if task not in results]
-    with bar(
-        f"Training {len(pending)} fits", sum(task.job.work for task in pending), smoothing=0.02, **bar_options
-    ) as progress:
-        for task, outcome in _backend.run(pending, progress):
-            task.slot.save(*outcome)
-            results[task] = task.slot.result()  # type: ignore[assignment]
+    work = sum(task.job.work for task in pending)
+    with bar(f"Training {len(pending)} fits", work, smoothing=0.02, disable=counter is not None) as progress:
+        if counter is not None:
+            counter.update(len(results))
+        for task, (trained, outputs) in _backend.run(pending, progress):
+            results[task] = task.slot.save(trained, outputs), outputs
+            if counter is not None:
+                counter.update()
     return [results[task] for task in tasks]
