@@ -16,8 +16,9 @@ from ctensemble.training.results import Fit
 USUAL = ("accuracy", "precision", "sensitivity", "specificity", "f1", "auc")
 
 
-def with_interval(value: float, low: float, high: float, sign: str = "") -> str:
-    return "" if np.isnan(value) else f"{value:{sign}.3f} ({low:{sign}.3f} to {high:{sign}.3f})"
+def with_interval(value: float, low: float, high: float) -> str:
+    """With a true minus sign, which no spreadsheet takes for the start of a formula."""
+    return "" if np.isnan(value) else f"{value:.3f} ({low:.3f} to {high:.3f})".replace("-", "−")
 
 
 def wide(
@@ -123,7 +124,7 @@ def paired(tested: Predictions, pairs: Sequence[tuple[str, str | tuple[str, ...]
     table = paired_differences(tested, pairs, level)
     for gain in "accuracy gain", "auc gain":
         bounds = zip(table[gain], table.pop(f"{gain} low"), table.pop(f"{gain} high"), strict=True)
-        table[gain] = [with_interval(*values, sign="+") for values in bounds]
+        table[gain] = [with_interval(*values) for values in bounds]
     return table
 
 
