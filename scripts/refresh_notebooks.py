@@ -14,7 +14,9 @@ from ctensemble.report.export import read_notebook, without_noise
 def refresh(name: str, folder: str) -> None:
     path = library.find_notebook(name)
     notebook = read_notebook(path)
-    NotebookClient(notebook, kernel_manager_class=OwnKernel, record_timing=False, shutdown_kernel="immediate").execute(cwd=folder)
+    NotebookClient(notebook, kernel_manager_class=OwnKernel, record_timing=False, shutdown_kernel="immediate").execute(
+        cwd=folder
+    )
     for cell in without_noise(notebook).cells:
         for output in cell.get("outputs", ()):
             output.get("metadata", {}).pop("ctensemble", None)

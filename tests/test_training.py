@@ -200,3 +200,10 @@ def test_half_precision_trains_with_loss_scaling(small, monkeypatch):
     [trained] = cross_predict([tiny("resnet18", 6, trained_layers=0)], *small).parts.values()
     assert trained.history[-1]["loss"] < trained.history[0]["loss"]
     learner.release()
+
+
+def test_the_history_has_the_whole_epochs_loss(small, monkeypatch):
+    losses = iter([1.0, 0.0])
+    monkeypatch.setattr(learner.Learner, "step", lambda *_: next(losses))
+    [trained] = cross_predict([tiny(epochs=1)], *small).parts.values()
+    assert trained.history[0]["loss"] == pytest.approx(16 / (small[1]["role"] == "train").sum())

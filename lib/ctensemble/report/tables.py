@@ -7,7 +7,7 @@ import pandas as pd
 
 from ctensemble.ensembles import Fusion
 from ctensemble.predictions import Predictions
-from ctensemble.protocols import MAIN
+from ctensemble.protocols import FOLD, MAIN
 from ctensemble.runs.run import Run
 from ctensemble.stats.metrics import overall
 from ctensemble.stats.significance import paired_differences
@@ -180,17 +180,16 @@ def chosen_members(predictions: Predictions, models: Sequence[str]) -> pd.DataFr
     for (fold, model), part in predictions.parts.items():
         if model in models and fold.experiment == MAIN:
             chosen = " + ".join(name for name, weight in part.weights.items() if weight)
-            rows.setdefault((fold.protocol, fold.fold), {})[model] = chosen + " (beats no member)" * (
+            rows.setdefault((fold.protocol, fold.fold), {})[model] = chosen + " (no better than its best member)" * (
                 not part.estimator.winners_
             )
-    return pd.DataFrame([{"protocol": protocol, "fold": fold} | own for (protocol, fold), own in rows.items()]).fillna(
-        ""
-    )
+    return pd.DataFrame(
+        [{"protocol": protocol, "fold": fold} | own for (protocol, fold), own in sorted(rows.items())]
+    ).fillna("")
 
 
-def families(run: Run, kinds: Mapping[str, Sequence[str]], metric: str = "accuracy") -> pd.DataFrame:
-    """The mean score of each kind of model in each experiment, over the folds in which each model exists."""
-    rows = run.metrics[(run.metrics["level"] == run.level) & (run.metrics["metric"] == metric)]
-    kind = rows["model"].map({model: name for name, models in kinds.items() for model in models})
-    table = rows.assign(kind=kind).pivot_table("value", ["protocol", "experiment"], "kind", sort=False)
-    return table.reindex(columns=list(kinds)).rename_axis(columns=None).reset_index()
+def families(run: Run, kinds: Mapping[str, Sequence[str]]) -> pd.DataFrame:
+    """The mean image accuracy of each kind of model in each experiment. Every fold counts once for each kind."""
+    kind = run.folds["model"].map({model: name for name, models in kinds.items() for model in models})
+    folds = run.folds.assign(kind=kind).pivot_table("accuracy", FOLD, "kind")
+    return folds.groupby(["protocol", "experiment"]).mean()[list(kinds)].rename_axis(columns=None).reset_index()

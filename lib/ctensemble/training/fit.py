@@ -73,8 +73,10 @@ def _train(job: Job, inputs: Inputs, learner: Learner, checkpoint: Path, advance
         started = time.perf_counter()
         order = _order(job, epoch)
         learner.start_epoch(schedule.rate(epoch))
+        loss = 0.0
         for positions, new in batches(len(order), min(schedule.batch_size, len(order))):
-            loss = learner.step(inputs(job.train[order[positions]]), job.train_labels[order[positions]])
+            chosen = order[positions]
+            loss += learner.step(inputs(job.train[chosen]), job.train_labels[chosen]) * new / len(order)
             advance(new * len(job.train) / len(order))
         if not np.isfinite(loss):
             raise InputError(f"Training {job.member.name} diverged in epoch {epoch + 1}. Lower `learning_rate`.")

@@ -85,10 +85,9 @@ class Learner:
 
     def start_epoch(self, learning_rate: float) -> None:
         self._optimizer.learning_rate = learning_rate
-        self.model.reset_metrics()
 
     def step(self, tensors: list[np.ndarray], labels: np.ndarray) -> float:
-        """Train on one batch, and return the mean loss of the epoch so far."""
+        """Train on one batch, and return its loss."""
         return float(self.model.train_on_batch(_fed(tensors), labels.astype(np.int32)))
 
 
