@@ -1,7 +1,6 @@
 """Our side of a benchmark, in a process of its own: `ours.py CASE DATA FOLDER`. Imports are not timed."""
 
 import json
-import resource
 import sys
 import time
 from pathlib import Path
@@ -40,5 +39,6 @@ if __name__ == "__main__":
     chosen, source, scratch = sys.argv[1], sys.argv[2], Path(sys.argv[3])
     device()
     measured = score(scratch) if chosen == "predict" else train(chosen, source)
-    measured["peak_mb"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    # getrusage would count the memory of the process that started this one.
+    measured["peak_mb"] = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
     (scratch / "result.json").write_text(json.dumps(measured))
