@@ -7,6 +7,7 @@ from ctensemble.data.preprocess import stretch_mask
 from ctensemble.members import lung_segmenter
 from ctensemble.recipe import load_recipe
 from ctensemble.segmentation.lungs import overlap, segmented, train_segmenter
+from ctensemble.segmentation.volumes import in_chest
 from factories import phantom_cohort, write_nifti
 
 RECIPE = load_recipe("hdl-edl", "demo")
@@ -39,3 +40,11 @@ def test_training_on_the_users_masks(tmp_path):
 def test_overlap_by_hand():
     scores = overlap(np.array([[[1, 1, 1, 0]], [[0] * 4]], bool), np.array([[[0, 1, 1, 1]], [[0] * 4]], bool))
     np.testing.assert_allclose(scores[["dice", "jaccard"]], [[2 / 3, 0.5], [1, 1]])
+
+
+def test_air_that_lies_apart_from_the_lungs_is_dropped():
+    lungs = np.zeros((30, 8, 8), bool)
+    lungs[9:21, 1:4, 1:4] = True
+    found = lungs.copy()
+    found[24:], found[8:10, 6:, 6:] = True, True
+    np.testing.assert_array_equal(in_chest(found, range(10, 20)), lungs)

@@ -6,34 +6,21 @@ import numpy as np
 from PIL import Image
 
 from ctensemble.data.cohort import Cohort
-from ctensemble.data.images import Images, resize
 from ctensemble.data.names import stem
 from ctensemble.data.preprocess import stretch_mask
-from ctensemble.data.read import reading
-from ctensemble.data.selection import to_bytes
-from ctensemble.segmentation.lungs import to_masks
-from ctensemble.training.apply import apply_fits
+from ctensemble.segmentation.volumes import volume_masks
 
 
 def write_masks(cohort: Cohort, folder: Path) -> None:
     """NIfTI for volumes, with every slice and not only the scored ones; PNG for pictures."""
-    size, first = cohort.segmenter.member.network.size, cohort.table.drop_duplicates("scan")
-    pictures: list[np.ndarray] = []
-    for scan in first["scan"][first["volume"]]:
-        with reading(scan):
-            whole = cohort.readers[scan]()
-            pictures += [resize(one, size) for one in to_bytes(whole.slices, whole.hounsfield, cohort.reading.window)]
-    chunks = (
-        apply_fits([cohort.segmenter], 2, len(pictures), lambda _: Images.of(np.stack(pictures))) if pictures else ()
-    )
-    found = (mask for _, logits in chunks for mask in to_masks(logits))
+    first = cohort.table.drop_duplicates("scan")
+    readers = [cohort.readers[scan] for scan in first["scan"][first["volume"]]]
+    volumes = volume_masks(cohort.segmenter, readers, cohort.reading.window)
     taken: set[Path] = set()
     for row in first.itertuples():
         path = _free_name(folder, row.scan, row.format, ".nii.gz" if row.volume else ".png", taken)
         if row.volume:
-            whole = cohort.readers[row.scan]()
-            masks = np.stack([stretch_mask(next(found), row.height, row.width) for _ in range(whole.count)])
-            whole.save_mask(masks, path)
+            cohort.readers[row.scan]().save_mask(next(volumes), path)
         else:
             Image.fromarray(stretch_mask(cohort.lungs[row.key], row.height, row.width).astype(np.uint8) * 255).save(
                 path

@@ -14,6 +14,7 @@ from ctensemble.data.images import Images
 from ctensemble.data.preprocess import Preprocessing
 from ctensemble.data.store import Reading
 from ctensemble.files import code_digest, digest, file_digest
+from ctensemble.models.weights import save_weights
 from ctensemble.segmentation.examples import phantom_examples, user_examples, with_reframed
 from ctensemble.training.apply import apply_fits
 from ctensemble.training.job import Job, Member
@@ -21,7 +22,7 @@ from ctensemble.training.results import Fit
 from ctensemble.training.runner import run_jobs
 
 HELD_OUT, MOST_HELD_OUT = 0.1, 100  # a share of the patients for validation, and as many for the test
-LUNG = 0.25  # the least probability: cutting out disease is worse than keeping some chest wall
+LEANING = np.array([0, np.log(3)], np.float32)  # added to the logits: one chance in four is then enough for lung
 SPECK = 0.03  # of the largest piece of lung
 
 
@@ -30,6 +31,7 @@ class Segmenter:
     fit: Fit
     trained_on: str
     scores: pd.DataFrame  # a row for each held-out slice
+    held_out: list[str]  # their patients
 
     @property
     def summary(self) -> dict[str, object]:
@@ -65,13 +67,23 @@ def train_segmenter(
         data, train = with_reframed(data, train, examples, member.seed)
     job = Job(member, 2, train, data.masks[train], validation, data.masks[validation], test)
     [(fit, logits)] = run_jobs([(job, Images.of(data.pictures))])
+    if not masks:
+        fit, logits = _leaning(fit), logits + LEANING
     scores = overlap(data.masks[test], to_masks(logits)).assign(patient=pd.factorize(data.patients[test])[0])
-    return Segmenter(fit, "your masks" if masks else "the phantom", scores)
+    return Segmenter(fit, "your masks" if masks else "the phantom", scores, [str(name) for name in patients[:held]])
+
+
+def _leaning(fit: Fit) -> Fit:
+    """Real lesions are unlike the phantom's, and cutting out disease is worse than keeping some chest wall."""
+    weights, path = fit.weights(), fit.path.with_stem(f"{fit.path.stem}-leaning")
+    weights["mask.logits"][1] = weights["mask.logits"][1] + LEANING
+    save_weights(path, weights)
+    return replace(fit, path=path)
 
 
 def to_masks(logits: np.ndarray) -> np.ndarray:
     """Holes are filled, since a dense lesion inside the lung is lung; specks are dropped."""
-    masks = logits[..., 1] - logits[..., 0] > np.log(LUNG / (1 - LUNG))
+    masks = logits[..., 1] > logits[..., 0]
     for mask in masks:
         pieces, _ = ndimage.label(ndimage.binary_fill_holes(mask))
         areas = np.bincount(pieces.ravel())
