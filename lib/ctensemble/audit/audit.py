@@ -15,7 +15,7 @@ from ctensemble.protocols import MAIN, PROTOCOLS, LeakFree, Plan
 from ctensemble.stats.summary import summarise
 
 FACTORS = ("site", "format", "manufacturer", "kernel", "thickness")
-STRONG = 0.3  # Cramér's V
+STRONG, FEWEST_SCANS = 0.3, 10  # Cramér's V, and how many scans it needs to mean anything
 MOST_SITES = 6  # compared with each other; the largest
 
 
@@ -132,7 +132,7 @@ class Audit:
 
     def _shortcuts(self) -> Iterator[str]:
         for factor, strength in self.confounders.groupby("factor", sort=False)["Cramér's V"].first().items():
-            if strength >= STRONG:
+            if strength >= STRONG and self.cohort.table["scan"].nunique() >= FEWEST_SCANS:
                 yield f"The {factor} goes with the label (Cramér's V {strength:.2f}), so a model can learn it instead."
         scores = self.shortcuts
         auc = scores[

@@ -61,5 +61,5 @@ def _summary(result: Prediction, run: Run) -> list[str]:
             f"{namesakes} others share an id, but no trained slice, with the run's cohort. Check who they are."
         )
     if result.metrics.empty:
-        lines.append(f"Nothing is validated: the scans carry none of the labels {', '.join(run.predictions.classes)}.")
+        lines.append(f"Nothing is validated: the scans are not labelled as {' or '.join(run.predictions.classes)}.")
     return lines

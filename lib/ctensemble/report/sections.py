@@ -125,10 +125,10 @@ def show_heat(
     rows, targets = cohort.rows(images), [run.predictions.classes.index(name) for name in classes]
     maps = explain.ensemble_maps(run, fold, cohort, rows, targets)
     shown = maps if each and len(maps) > 2 else {run.model: maps[run.model]}
-    titles = [f"{_name(page, image)}\n{name}" for image, name in zip(images, classes, strict=True)]
+    titles = [f"{_name(page, image)}\nheat for {name}" for image, name in zip(images, classes, strict=True)]
     method = explain.method_for(next(iter(run.networks(fold).values()))[0])
     figure = galleries.heat_grid(cohort.images(explain.SIZE).pixels(rows), shown, titles)
     caption = (
-        f"{method} for the class named, from fold {fold.fold} ({run.protocol}). Bright marks what counts towards it."
+        f"{method} from fold {fold.fold} ({run.protocol}). Bright marks what counts towards the class."
     )
     page.figure(method.lower().replace(" ", "-"), figure, caption)
