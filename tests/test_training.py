@@ -187,10 +187,10 @@ def test_grad_cam_lands_on_the_lesions():
 
 def test_a_gpu_that_cannot_be_used_is_reported(monkeypatch):
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    monkeypatch.setattr("ctensemble.models.device._nvidia_gpus", lambda: ["Card"])
-    monkeypatch.setattr("ctensemble.models.device._gpus", lambda backend: [])
+    monkeypatch.setattr("ctensemble.models.device.installed_gpus", lambda: ["Card"])
+    monkeypatch.setattr("ctensemble.models.device.usable_gpus", lambda backend: [])
     assert "has a GPU (Card)" in device.__wrapped__().warning
-    monkeypatch.setattr("ctensemble.models.device._gpus", lambda backend: [("Card", (7, 5))])
+    monkeypatch.setattr("ctensemble.models.device.usable_gpus", lambda backend: [("Card", (7, 5))])
     assert device.__wrapped__() == replace(device(), name="Card", precision="mixed_float16", gpu=True, warning="")
 
 

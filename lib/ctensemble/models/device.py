@@ -3,15 +3,13 @@
 import logging
 import os
 import platform
-import shutil
-import subprocess
 import tempfile
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 from ctensemble.errors import unknown
+from ctensemble.hardware import installed_gpus, processor_facts, usable_gpus
 
 PRECISIONS = ("float32", "mixed_bfloat16", "mixed_float16")
 
@@ -42,7 +40,7 @@ def load_keras() -> Any:
         try:
             import keras
 
-            _gpus(keras.backend.backend())
+            usable_gpus(keras.backend.backend())
         finally:
             os.dup2(standard_error, 2)
             os.close(standard_error)
@@ -54,8 +52,8 @@ def load_keras() -> Any:
 @cache
 def device() -> Device:
     backend = load_keras().backend.backend()
-    gpus, installed = _gpus(backend), _nvidia_gpus()
-    processor = _processor()
+    gpus, installed = usable_gpus(backend), installed_gpus()
+    processor = processor_facts()
     if gpus:
         name, (major, _) = gpus[0]
         precision = "mixed_bfloat16" if major >= 8 else "mixed_float16" if major == 7 else "float32"
@@ -73,31 +71,3 @@ def device() -> Device:
             "Install the `gpu` extra and check the NVIDIA driver."
         )
     return Device(name, backend, precision, bool(gpus), warning)
-
-
-def _gpus(backend: str) -> list[tuple[str, tuple[int, int]]]:
-    """The name and compute capability of each GPU that the backend can use. Keras itself tells neither."""
-    if backend == "tensorflow":
-        from tensorflow import config
-
-        details = [config.experimental.get_device_details(gpu) for gpu in config.list_physical_devices("GPU")]
-        return [(gpu.get("device_name", "GPU"), gpu.get("compute_capability") or (0, 0)) for gpu in details]
-    if backend != "jax":
-        raise unknown("KERAS_BACKEND", backend, ["tensorflow", "jax"])
-    import jax
-
-    gpus = [gpu for gpu in jax.devices() if gpu.platform == "gpu"]
-    return [(gpu.device_kind, (int(float(getattr(gpu, "compute_capability", 0))), 0)) for gpu in gpus]
-
-
-def _nvidia_gpus() -> list[str]:
-    if not shutil.which("nvidia-smi"):
-        return []
-    answer = subprocess.run(["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"], capture_output=True, text=True)
-    return answer.stdout.strip().splitlines()
-
-
-def _processor() -> dict[str, str]:
-    facts = Path("/proc/cpuinfo")
-    lines = facts.read_text().splitlines() if facts.exists() else []
-    return {key.strip(): value.strip() for key, _, value in (line.partition(":") for line in lines)}

@@ -128,7 +128,5 @@ def show_heat(
     titles = [f"{_name(page, image)}\nheat for {name}" for image, name in zip(images, classes, strict=True)]
     method = explain.method_for(next(iter(run.networks(fold).values()))[0])
     figure = galleries.heat_grid(cohort.images(explain.SIZE).pixels(rows), shown, titles)
-    caption = (
-        f"{method} from fold {fold.fold} ({run.protocol}). Bright marks what counts towards the class."
-    )
+    caption = f"{method} from fold {fold.fold} ({run.protocol}). Bright marks what counts towards the class."
     page.figure(method.lower().replace(" ", "-"), figure, caption)
