@@ -15,13 +15,19 @@ from ctensemble import load_run
 from factories import TINY, command
 
 
+def heed_ctrl_c():
+    """A shell's background job ignores it, and so would that job's children."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 @pytest.fixture
 def start():
     with ExitStack() as stack:
 
         def started(*arguments, **environment):
             variables = os.environ | {name: str(value) for name, value in environment.items()}
-            process = stack.enter_context(subprocess.Popen([sys.executable, "-m", *map(str, arguments)], env=variables))
+            line = [sys.executable, "-m", *map(str, arguments)]
+            process = stack.enter_context(subprocess.Popen(line, env=variables, preexec_fn=heed_ctrl_c))
             stack.callback(process.kill)
             return process
 
@@ -60,6 +66,7 @@ def test_a_stopped_run_resumes_while_another_shares_its_cache(start, finished, m
     wait_for(lambda: any(empty_cache.glob("fits/*-*.safetensors")))
     first.send_signal(stop)
     assert first.wait(60) != 0
+    assert (tmp_path / "run/report.partial.ipynb").exists() == (stop == signal.SIGINT)
     other = start("ctensemble", *arguments, tmp_path / "other")
     command(*arguments, tmp_path / "run")
     assert other.wait(300) == 0

@@ -17,6 +17,7 @@ from nbclient.exceptions import DeadKernelError
 from ctensemble import cache
 from ctensemble.errors import InputError, unknown
 from ctensemble.library import WORKSPACE
+from ctensemble.progress import announce
 from ctensemble.report.export import destination, export, read_notebook
 from ctensemble.runs.folder import PARTIAL, is_vacant
 
@@ -65,6 +66,10 @@ def execute(notebook: Path, parameters: Mapping[str, Any]) -> Path:
         if error.ename in ("InputError", "DiskFull"):
             raise InputError(f"{error.evalue}\n{where}") from None
         raise NotebookFailed(f"{notebook.name} failed with {error.ename}: {error.evalue}\n{where}") from None
+    except KeyboardInterrupt:
+        if partial.exists():
+            announce(f"\nStopped. The same command resumes. The partial notebook is {_keep(partial, out)}")
+        raise
     except DeadKernelError:
         message = "The kernel died, perhaps for lack of memory. The same command resumes."
         raise NotebookFailed(f"{message} The partial notebook is {_keep(partial, out)}") from None
