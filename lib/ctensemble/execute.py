@@ -59,7 +59,6 @@ def execute(notebook: Path, parameters: Mapping[str, Any]) -> Path:
             kernel_manager_class=OwnKernel,
             progress_bar=False,
             shutdown_kernel="immediate",  # TensorFlow is slow to unload, and everything is on disk by then
-            request_save_on_cell_execute=False,
         )
     except papermill.PapermillExecutionError as error:
         where = f"The partial notebook is {_keep(partial, out)}"
