@@ -17,7 +17,7 @@ test: $(READY)
 		$(BIN)/pytest -q --nbval-lax --nbval-current-env notebooks
 
 lab: $(READY)
-	$(BIN)/jupyter lab --ip=127.0.0.1 --LabApp.default_url=/lab/tree/notebooks $(if $(filter 0,$(shell id -u)),--allow-root)
+	$(BIN)/jupyter lab --ip=127.0.0.1 --LabApp.default_url=/lab/tree/notebooks/start.ipynb $(if $(filter 0,$(shell id -u)),--allow-root)
 
 bench: $(READY)
 	$(BIN)/python benchmarks/compare_peers.py --data "$(DATA)" $(CASES)

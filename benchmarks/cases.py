@@ -1,12 +1,13 @@
 """What each benchmark asks of us and of its peers."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 from ctensemble.members import fine_tuned
-from ctensemble.models.networks import Classifier
+from ctensemble.models.stock import classifier
 from ctensemble.protocols import Plan
 from ctensemble.recipe import load_recipe
-from ctensemble.training.job import Member, Schedule
+from ctensemble.training.member import Member, Schedule
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ def with_epochs(member: Member, epochs: int) -> Member:
 
 
 def frozen(*names: str) -> list[Member]:
-    return [Member(name, Classifier(name, 180), Schedule("adam", 25, 32, 1e-3)) for name in names]
+    return [Member(name, partial(classifier, name, image_size=180), Schedule("adam", 25, 32, 1e-3)) for name in names]
 
 
 def case(name: str) -> Case:

@@ -13,21 +13,21 @@ import numpy as np
 import pandas as pd
 
 from cases import case, with_epochs
-from ctensemble import library, load_cohort, load_run
-from ctensemble.audit.groups import with_groups
+from ctensemble import fine_tuned, library, load_cohort, load_run
+from ctensemble.data.groups import with_groups
 from ctensemble.data.load import open_source
-from ctensemble.execute import execute
-from ctensemble.files import read_json, write_json
 from ctensemble.models.backbones import lookup
-from ctensemble.models.build import build
-from ctensemble.models.device import device
-from ctensemble.models.graph import PIXELS
-from ctensemble.models.weights import flatten, pretrained
+from ctensemble.models.build import connect, pixel_input
+from ctensemble.models.device import device, keras
 from ctensemble.protocols import PROTOCOLS
+from ctensemble.recipe import load_recipe
+from ctensemble.report.execute import execute
 from ctensemble.stats.bootstrap import Bootstrap
 from ctensemble.stats.metrics import auc
+from ctensemble.storage.files import read_json, write_json
 from ctensemble.training.cross import cross_predict
-from ctensemble.training.job import Member
+from ctensemble.training.job import Start
+from ctensemble.training.member import Member
 from scans import write_series
 
 HERE = Path(__file__).parent
@@ -59,16 +59,11 @@ def theirs(peer: str, folder: Path) -> list[dict]:
 
 def exported(member: Member, folder: Path) -> dict:
     """The member before training, as a plain Keras file and as the settings that a peer needs."""
-    network = member.network
-    graph, file = network.graph(2), folder / f"{member.name}.keras"
-    weights = pretrained(member.name, graph.nodes)
-    model = build(
-        graph.nodes, {PIXELS: (network.size, network.size, 1)}, graph.logits, weights, device().precision, member.seed
-    )
-    for node in graph.cut(network.trained_layers)[0]:
-        model.get_layer(node.name).trainable = False
-    model.save(file)
-    kernel, bias = model.get_layer("head.logits").get_weights()
+    start, file = Start.of(member, ("first", "second")), folder / f"{member.name}.keras"
+    network, pixels = start.network, pixel_input(start.network)
+    tensors = connect(network, pixels, network.logits, start.frozen | start.initial, device().precision)
+    keras.Model(*pixels.values(), tensors[network.logits[0]]).save(file)
+    kernel, bias = start.initial[network.nodes[-1].layer]
     head = {"weight": kernel.T.tolist(), "bias": bias.tolist()}
     return asdict(member.schedule) | {
         "file": str(file),
@@ -118,8 +113,10 @@ def predict_case(folder: Path) -> dict:
         fits = [run.networks(fold)[name][0] for fold in run.headline_folds]
         paths = [str(folder / f"{name}-{index}.npz") for index in range(len(fits))]
         for fit, path in zip(fits, paths, strict=True):
-            np.savez(path, **flatten(fit.weights()))
-        members.append(exported(fits[0].member, folder) | {"folds": paths})
+            np.savez(
+                path, **{f"{layer}/{at}": one for layer, own in fit.weights().items() for at, one in enumerate(own)}
+            )
+        members.append(exported(fine_tuned(name, load_recipe("et-net", "quick")), folder) | {"folds": paths})
     write_json(folder / "job.json", {"members": members, "series": str(write_series(folder / "series"))})
     measured, results = ours("predict", "", folder), theirs("predict", folder)
     gap = abs(np.mean([one["probabilities"] for one in results], axis=0) - measured["probabilities"]).max()

@@ -10,7 +10,7 @@ import pandas as pd
 
 from cases import case, with_epochs
 from ctensemble import load_cohort, predict
-from ctensemble.audit.groups import with_groups
+from ctensemble.data.groups import with_groups
 from ctensemble.models.device import device
 from ctensemble.protocols import PROTOCOLS
 from ctensemble.training.cross import cross_predict

@@ -6,9 +6,9 @@ import numpy as np
 from PIL import Image
 from pydicom import Dataset, FileMetaDataset, uid
 
-from ctensemble.data.images import resize
-from ctensemble.data.phantom import Phantom
-from ctensemble.data.selection import to_bytes
+from ctensemble.readers.pictures import resize
+from ctensemble.readers.selection import to_bytes
+from ctensemble.sources.phantom import Phantom
 
 
 def write_series(folder: Path, slices: int = 150) -> Path:

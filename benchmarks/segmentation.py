@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from ctensemble import library, load_cohort, read_scan
-from ctensemble.data.phantom import Phantom
 from ctensemble.data.preprocess import stretch_mask
-from ctensemble.data.selection import LUNG_WINDOW
 from ctensemble.members import lung_segmenter
+from ctensemble.readers.selection import LUNG_WINDOW
 from ctensemble.recipe import load_recipe
 from ctensemble.segmentation.lungs import find_lungs, overlap, train_segmenter
 from ctensemble.segmentation.volumes import volume_masks
+from ctensemble.sources.phantom import Phantom
 from ctensemble.training.results import Fit
 
 

@@ -10,11 +10,9 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from ctensemble import library, load_run
-from ctensemble.ensembles import WeightedAverage
 from ctensemble.widgets import CaseBrowser, FusionExplorer, ThresholdExplorer
 from scans import write_cohort
 
@@ -65,10 +63,7 @@ def on_cohort(source: object, folder: Path) -> Iterator[Timing]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", default="sars-cov-2", help="sars-cov-2, or its folder")
-    arguments, random = parser.parse_args(), np.random.default_rng(0)
-    probabilities, labels = random.dirichlet([1, 1], (500, 3)), random.integers(2, size=500)
-    rows = [("", *command("--help", "--help"))]
-    rows.append(("500 images", *call("10,000 Dirichlet draws", lambda: WeightedAverage().fit(probabilities, labels))))
+    arguments, rows = parser.parse_args(), [("", *command("--help", "--help"))]
     with tempfile.TemporaryDirectory() as scratch:
         large = write_cohort(Path(scratch) / "large", 1250, 20)
         for name, source in ("phantom", "phantom"), ("sars-cov-2", arguments.data), ("25,000 slices", large):

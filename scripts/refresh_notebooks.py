@@ -7,7 +7,7 @@ import nbformat
 from nbclient import NotebookClient
 
 from ctensemble import library
-from ctensemble.execute import OwnKernel
+from ctensemble.report.execute import OwnKernel
 from ctensemble.report.export import read_notebook, without_noise
 
 
@@ -18,6 +18,8 @@ def refresh(name: str, folder: str) -> None:
         cwd=folder
     )
     for cell in without_noise(notebook).cells:
+        if "outputs" in cell:  # the link leads into a folder that is about to be deleted
+            cell.outputs = [output for output in cell.outputs if "Report: <a" not in str(output.get("data"))]
         for output in cell.get("outputs", ()):
             output.get("metadata", {}).pop("ctensemble", None)
     nbformat.write(notebook, path)

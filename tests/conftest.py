@@ -3,7 +3,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-from ctensemble.data.phantom import Phantom
+from ctensemble.sources.phantom import Phantom
 from factories import SHARED, TINY, command, write_manifest
 
 settings.register_profile(

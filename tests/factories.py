@@ -1,29 +1,42 @@
 """Scans and cohorts for the tests, all drawn from the phantom."""
 
+import ast
 import os
 import shlex
+import shutil
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
+import nbformat
 import nibabel
 import numpy as np
 import pandas as pd
 from PIL import Image
 from pydicom import Dataset, FileMetaDataset, uid
 
-from ctensemble.audit.groups import with_groups
+from ctensemble import library
+from ctensemble.data.groups import with_groups
 from ctensemble.data.load import assemble
-from ctensemble.data.phantom import Phantom, phantom_source
-from ctensemble.data.selection import to_bytes
 from ctensemble.data.store import Reading
-from ctensemble.models.networks import Classifier
+from ctensemble.models.stock import classifier
 from ctensemble.predictions import Predictions, scored
-from ctensemble.training.job import Member, Schedule
+from ctensemble.readers.selection import to_bytes
+from ctensemble.sources.phantom import Phantom, phantom_source
+from ctensemble.training.member import Member, Schedule
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
 TINY = shlex.split("--preset demo -p members tiny_a,tiny_b -p others none -p epochs 3 -p folds 3")
+SEGMENTER = {"segmenter_examples": 200, "segmenter_epochs": 2}
+SMALL = {
+    "et-net": {"members": "tiny_a,tiny_b", "others": "none", "epochs": 8},
+    "wae-stacking": {"members": "tiny_a,tiny_b", "epochs": 4, "trees": 10},
+    "hdl-edl": {"members": "tiny_a,tiny_d", "batch_size": 4, "epochs": 5} | SEGMENTER,
+    "aiem-dc": {"time_steps": 8, "shark_budget": 2, "bat_budget": 10},
+    "best": {"members": "tiny_a,tiny_b"} | SEGMENTER,
+}
 CLASSES = ("COVID", "non-COVID")
 
 
@@ -45,12 +58,24 @@ def phantom_cohort(*arguments, **settings):
 
 
 def tiny(name="tiny_a", epochs=2, seed=0, **network):
-    return Member(
-        name,
-        Classifier(name, 48, **{"trained_layers": "all"} | network),
-        Schedule("adam", epochs, 16, 0.02, decay="cosine"),
-        seed,
-    )
+    build = partial(classifier, name, **{"image_size": 48, "trained_layers": "all"} | network)
+    return Member(name, build, Schedule("adam", epochs, 16, 0.02, decay="cosine", seed=seed))
+
+
+def defined_in(notebook, **names):
+    """A notebook's own functions, classes and constants, with `names` for what its other cells would have made."""
+    for cell in nbformat.read(library.notebooks()[notebook], 4).cells:
+        for node in ast.parse(cell.source).body if cell.cell_type == "code" else ():
+            constant = isinstance(node, ast.Assign) and getattr(node.targets[0], "id", "").isupper()
+            if constant or isinstance(node, ast.Import | ast.ImportFrom | ast.FunctionDef | ast.ClassDef):
+                exec(ast.unparse(node), names)
+    return names
+
+
+def unpacked(name, folder):
+    """One of the stored run folders, or the pictures that they were asked about."""
+    shutil.unpack_archive(ROOT / "tests" / "formats" / f"{name}.zip", folder)
+    return folder
 
 
 def volume(patient=0, slices=4):

@@ -4,10 +4,9 @@ import pytest
 
 from ctensemble import load_cohort
 from ctensemble.audit.audit import Audit
-from ctensemble.audit.groups import with_groups
-from ctensemble.data.images import resize
-from ctensemble.data.quality import quality_control
+from ctensemble.data.groups import with_groups
 from ctensemble.protocols import LeakFree, Plan
+from ctensemble.readers.pictures import resize
 from factories import command, picture, save
 
 
@@ -31,7 +30,6 @@ def test_duplicates_join_patients_and_the_findings_say_so(flawed):
     findings = " ".join(audit.findings)
     for expected in "1 exact and 1 near", "conflicting labels", "own split leaks", "'size only' reaches":
         assert expected in findings
-    assert quality_control(audit.cohort)[1].to_numpy().tolist() == [["train/COVID/MRN52/blank.png", "blank"]]
 
 
 def test_the_command_writes_a_report_without_ids(flawed, tmp_path):

@@ -4,14 +4,13 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
-from ctensemble import InputError, backbone
-from ctensemble.members import fine_tuned, lung_segmenter
+from ctensemble import InputError, backbone, fine_tuned
+from ctensemble.models import backbones
 from ctensemble.models import weights as files
-from ctensemble.models.backbones import backbone_graph
-from ctensemble.models.build import build, weights_of
-from ctensemble.models.fold import fold
-from ctensemble.models.graph import PIXELS
+from ctensemble.models.build import build, pixel_input
+from ctensemble.models.trace import Tracer
 from ctensemble.recipe import load_recipe
+from factories import defined_in
 
 SERVED = [
     "resnet18",
@@ -28,13 +27,13 @@ SERVED = [
 @pytest.mark.parametrize("size", [180, 224])
 @pytest.mark.parametrize("name", SERVED)
 def test_features_match_the_reference(shared, name, size):
-    reference, graph = np.load(shared / "backbones/features.npz"), backbone_graph(name)
-    if size == 224:
-        model = backbone(name, size)
-    else:  # as frozen layers are run
-        nodes, weights = fold(graph.nodes, files.pretrained(name, graph.nodes), graph.stages[-1:])
-        model = build(nodes, {PIXELS: (size, size, 1)}, graph.stages[-1:], weights)
-    found, expected = np.asarray(model(reference[f"input_{size}"][..., None].astype("f"))), reference[f"{name}_{size}"]
+    reference, model = np.load(shared / "backbones/features.npz"), backbone(name, size, trained=0)
+    if size == 180:  # as frozen layers are run
+        network, weights = Tracer(model).network()
+        model = build(network, pixel_input(network), network.logits, weights)
+        assert name == "densenet201" or not any("BatchNormalization" in layer.name for layer in model.layers)
+    pixels = reference[f"input_{size}"][..., None].astype("f")
+    found, expected = np.asarray(model(pixels if size == 224 else [pixels])), reference[f"{name}_{size}"]
     assert abs(found.mean((1, 2)) - expected).max() < 1e-3 * abs(expected).max()
     assert not any(hasattr(layer, "layers") for layer in model.layers)
 
@@ -59,12 +58,21 @@ def test_weights_that_cannot_be_had_name_the_members_parameter(monkeypatch):
         files._download("vgg19", "nobody/nothing")
 
 
-def counted(network, classes=2):
-    graph = network.graph(classes)
-    sizes = weights_of(build(graph.nodes, {PIXELS: (network.size,) * 2 + (1,)}, graph.logits, {}))
-    trained = {node.name for node in graph.cut(network.trained_layers)[1]}
-    total = sum(array.size for arrays in sizes.values() for array in arrays)
-    return total, sum(array.size for name in trained & set(sizes) for array in sizes[name][:2])
+@pytest.fixture
+def no_downloads(monkeypatch):
+    for module in "models.backbones", "members":
+        monkeypatch.setattr(f"ctensemble.{module}.weight_file", lambda name: None)
+
+
+def counted(model):
+    return Tracer(model).network()[0].parameters
+
+
+@pytest.mark.parametrize("name", backbones.BACKBONES)
+def test_every_backbone_has_a_last_block_that_is_a_small_part_of_it(no_downloads, name):
+    weighted = [layer.trainable for layer in backbone(name, 84, "last-block").layers if layer.weights]
+    assert weighted == sorted(weighted)
+    assert 0 < sum(weighted) <= len(weighted) / 3
 
 
 @pytest.mark.parametrize(
@@ -75,10 +83,13 @@ def counted(network, classes=2):
         ("resnet50", (43_514_754 - 26_560, 24_392_706 - 3072)),
     ],
 )
-def test_parameter_counts_match_the_stacking_paper(monkeypatch, name, expected):
-    monkeypatch.setattr("ctensemble.members.weight_file", lambda name: None)
-    assert counted(fine_tuned(name, load_recipe("wae-stacking", "quick")).network) == expected
+def test_parameter_counts_match_the_stacking_paper(no_downloads, name, expected):
+    recipe = load_recipe("wae-stacking", "quick")
+    assert counted(defined_in("wae-stacking", recipe=recipe)["build"](name, 2)) == expected
+    assert counted(fine_tuned(name, recipe).build(2)) == expected
 
 
-def test_the_papers_segmenter_has_its_size():
-    assert counted(lung_segmenter(load_recipe("hdl-edl")).network)[0] == pytest.approx(16.5e6, rel=0.01)
+def test_the_papers_segmenter_has_its_size(no_downloads):
+    assert counted(defined_in("hdl-edl", recipe=load_recipe("hdl-edl"))["unet"](2))[0] == pytest.approx(
+        16.5e6, rel=0.01
+    )

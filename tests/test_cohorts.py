@@ -7,8 +7,8 @@ import pytest
 from pydicom import uid
 
 from ctensemble import InputError, load_cohort
-from ctensemble.audit.groups import with_groups
 from ctensemble.data.classes import positive_class
+from ctensemble.data.groups import with_groups
 from factories import dicom, picture, save, volume, write_dicom, write_nifti, write_series
 
 CLEAN = """image,label,patient

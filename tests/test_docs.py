@@ -2,13 +2,15 @@
 
 import re
 import shlex
+import subprocess
+import sys
 
 import pytest
 from typer.main import get_command
 
-from ctensemble import cli, library
-from ctensemble.execute import check_parameters
-from factories import ROOT, command
+from ctensemble import cli, library, load_run
+from ctensemble.report.execute import check_parameters
+from factories import ROOT, command, volume, write_nifti
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), *sorted(ROOT.glob("papers/*/README.md"))]
 
@@ -36,3 +38,27 @@ def test_commands_parse_and_links_lead_somewhere(page):
                 library.find_notebook(given["notebook"]), dict(pair.split("=", 1) for pair in given["parameter"] or ())
             )
     assert [link for link in re.findall(r"\]\((?!http)([^)#]+)", text) if not (page.parent / link).exists()] == []
+
+
+def python_after(heading, page):
+    text = (ROOT / "docs" / page).read_text(encoding="utf-8").split(heading)[1]
+    return re.search(r"```python\n(.*?)```", text, re.DOTALL)[1]
+
+
+def test_the_ten_line_script(tmp_path):
+    script = python_after("## From Python", "commands.md")
+    assert len([line for line in script.splitlines() if line]) <= 10
+    (tmp_path / "study.py").write_text(script)
+    write_nifti(tmp_path / "new-scans" / "scan.nii.gz", volume())
+    subprocess.run([sys.executable, "study.py"], cwd=tmp_path, check=True)
+    assert load_run(tmp_path / "outputs/script").score()["low"] > 0.5
+    assert len(list(tmp_path.glob("outputs/*/report.html"))) == 2
+
+
+def test_the_paper_that_the_manual_shows(tmp_path):
+    library.copy_out(tmp_path)
+    (tmp_path / "papers/et-net").rename(tmp_path / "papers/NAME")
+    (tmp_path / "paper.py").write_text("epochs, folds = 1, 1\n" + python_after("## A paper", "extending.md"))
+    subprocess.run([sys.executable, "paper.py"], cwd=tmp_path, check=True)
+    [run] = map(load_run, tmp_path.glob("outputs/*"))
+    assert (run.model, run.info["settings"]["epochs"], run.members) == ("NAME", 1, ["tiny_a", "tiny_b", "tiny_c"])

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from ctensemble import InputError, load_cohort
-from ctensemble.data.download import DOWNLOADS, Download, File
+from ctensemble.sources.download import DOWNLOADS, Download, File
 from factories import picture, save
 
 

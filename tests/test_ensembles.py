@@ -1,3 +1,6 @@
+from functools import partial
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -5,14 +8,17 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 from sklearn import metrics
 from sklearn.base import clone
-from sklearn.preprocessing import StandardScaler
-from sklearn.svm import SVC
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
 from ctensemble import ensembles as e
-from ctensemble.ensembles.generator import NoSuchEnsemble
+from ctensemble.ensembles.base import NoSuchEnsemble
+from factories import defined_in
 
-RULES = [e.MeanVote(), e.CalibratedVote(), e.WeightedAverage(draws=200), e.GeneratedEnsemble(), e.DempsterShafer()]
-RULES += [e.ChoquetIntegral(), e.RankFusion(), e.TwoLevelStacking(10), e.ThreeLevelStacking(10)]
+COHORT = SimpleNamespace(classes=("a", "b"), positive="b")
+best_weights = defined_in("wae-stacking", recipe=SimpleNamespace(seed=0, draws=100), cohort=COHORT)["best_weights"]
+generate = defined_in("hdl-edl")["generate"]
+RULES = [kind() for kind in e.RULES.values()]
+RULES += [e.MeanVote(partial(best_weights, metric="accuracy")), e.MeanVote(generate)]
 
 
 def members(seed=0, classes=2, skills=(3, 2, 0), rows=120):
@@ -38,17 +44,17 @@ def test_the_vectorised_search_finds_what_a_loop_finds(metric):
     X, y = members(skills=(1, 1, 0))
     score = getattr(metrics, f"{metric}_score")
     best = max(score(y, (X * w[:, None]).sum(1).argmax(1)) for w in np.random.default_rng(0).dirichlet(np.ones(3), 100))
-    assert score(y, e.WeightedAverage(metric, 1, draws=100).fit(X, y).predict(X)) == pytest.approx(best)
+    assert score(y, e.MeanVote(partial(best_weights, metric=metric)).fit(X, y).predict(X)) == pytest.approx(best)
 
 
 def test_generated_ensembles_beat_their_own_members():
     X, y = members(skills=(1,) * 5)
     alone = (X.argmax(2) == y[:, None]).mean(0)
-    ranked = [e.GeneratedEnsemble(rank=rank).fit(X, y) for rank in range(1, 6)]
+    ranked = [e.MeanVote(partial(generate, rank=rank)).fit(X, y) for rank in range(1, 6)]
     assert all(one.score(X, y) > alone[one.weights_ > 0].max() for one in ranked)
-    assert e.GeneratedEnsemble().fit(X, y).score(X, y) == max(one.score(X, y) for one in ranked)
+    assert e.MeanVote(generate).fit(X, y).score(X, y) == max(one.score(X, y) for one in ranked)
     with pytest.raises(NoSuchEnsemble):
-        e.GeneratedEnsemble(rank=1).fit(X[:, [0, 0]], y)
+        e.MeanVote(partial(generate, rank=1)).fit(X[:, [0, 0]], y)
 
 
 def test_worked_examples_of_evidence():
@@ -60,11 +66,9 @@ def test_worked_examples_of_evidence():
     np.testing.assert_allclose(choquet.predict_proba(X), np.array([[0.52, 0.28]]) / 0.8)
 
 
-@pytest.mark.parametrize(("ours", "theirs"), [("linear", "linear"), ("polynomial", "poly"), ("rbf", "rbf")])
-def test_kernels_from_dot_products_match_scikit_learn(ours, theirs):
-    X, y = members(classes=3, skills=(1, 1))
-    X = X.reshape(len(X), -1)
-    scaled = StandardScaler().fit(X[:80]).transform(X) / np.sqrt(6)
-    expected = SVC(kernel=theirs, gamma=0.7, coef0=1).fit(scaled[:80], y[:80]).decision_function(scaled[80:])
-    found = e.KernelSVM(ours, gamma=0.7).fit(X[:80], y[:80]).predict_proba(X[80:])
-    np.testing.assert_allclose(found, softmax(expected, axis=1), atol=2e-3)
+def test_two_level_stacking_is_the_papers_regression_on_one_hot_labels():
+    X, y = members(skills=(1, 1))
+    X, shape = X.reshape(len(X), -1), {"max_depth": 15, "min_samples_split": 20, "random_state": 0}
+    regressed = RandomForestRegressor(50, **shape).fit(X, np.eye(2)[y]).predict(X)
+    classified = RandomForestClassifier(50, **shape, max_features=None).fit(X, y).predict_proba(X)
+    assert abs(regressed - classified).mean() < 0.01

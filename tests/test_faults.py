@@ -8,11 +8,12 @@ import sys
 import time
 from contextlib import ExitStack
 
+import keras
 import pandas as pd
 import pytest
 
-from ctensemble import load_run
-from factories import TINY, command
+from ctensemble import Member, Schedule, backbone, cross_predict, load_run, split, use_scheduler
+from factories import TINY, command, phantom_cohort
 
 
 def heed_ctrl_c():
@@ -41,13 +42,21 @@ def wait_for(condition):
         time.sleep(0.01)
 
 
-def test_a_cluster_gives_the_local_predictions_even_when_a_worker_is_killed(start, finished, manifest, tmp_path):
+@pytest.fixture
+def cluster(start, tmp_path):
     file, loopback = tmp_path / "scheduler.json", ["--host", "127.0.0.1", "--no-dashboard"]
     start("dask", "scheduler", *loopback, "--port", 0, "--dashboard-address", "127.0.0.1:0", "--scheduler-file", file)
     wait_for(lambda: file.exists() and file.read_text().endswith("}"))
     address = json.loads(file.read_text())["address"]
     options = [*loopback, "--nthreads", 1, "--no-nanny", "--dashboard-address", "127.0.0.1:0"]
     workers = [start("dask", "worker", address, *options, CTENSEMBLE_CACHE=tmp_path / name) for name in "ab"]
+    return address, workers
+
+
+def test_a_cluster_gives_the_local_predictions_even_when_a_worker_is_killed(
+    start, cluster, finished, manifest, tmp_path
+):
+    address, workers = cluster
     arguments = "run", "et-net", "--data", manifest, *TINY, "--scheduler", address, "--out", tmp_path / "run"
     run = start("ctensemble", *arguments, CTENSEMBLE_CACHE=tmp_path / "client")
     wait_for(lambda: (tmp_path / "a/activations").exists())
@@ -57,6 +66,33 @@ def test_a_cluster_gives_the_local_predictions_even_when_a_worker_is_killed(star
     pd.testing.assert_frame_equal(
         load_run(tmp_path / "run").predictions.table, load_run(finished).predictions.table, atol=1e-5
     )
+
+
+class Halved(keras.Layer):
+    """The workers cannot import this module."""
+
+    def call(self, x):
+        return x / 2
+
+
+def test_a_layer_and_a_loss_of_ones_own_reach_the_workers(cluster, empty_cache, tmp_path, monkeypatch):
+    def build(classes):
+        return keras.Sequential(
+            [backbone("tiny_a", 32, 0), Halved(), keras.layers.Flatten(), keras.layers.Dense(classes)]
+        )
+
+    def trained():
+        cohort, schedule = phantom_cohort(16, 2), Schedule(epochs=2, loss=lambda truth, scores: (truth - scores) ** 2)
+        return cross_predict([Member("own", build, schedule)], cohort, split(cohort, 1)).probabilities
+
+    use_scheduler(cluster[0])
+    try:
+        remote = trained()
+    finally:
+        use_scheduler(None)
+    assert not (empty_cache / "activations").exists()
+    monkeypatch.setenv("CTENSEMBLE_CACHE", str(tmp_path / "local"))
+    assert remote == pytest.approx(trained(), abs=1e-5)
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])

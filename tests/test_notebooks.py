@@ -1,5 +1,6 @@
 """Every method notebook, end to end, on three classes."""
 
+import ast
 import shutil
 
 import nbformat
@@ -9,20 +10,14 @@ import pandas as pd
 import pytest
 
 from ctensemble import library, load_run, predict
-from ctensemble.data.phantom import Phantom
-from ctensemble.inference.scans import load_scans
-from ctensemble.inference.scoring import score_cohort
+from ctensemble.parameters import names_in
 from ctensemble.recipe import load_recipe
+from ctensemble.runs.scans import load_scans
+from ctensemble.runs.scoring import score_cohort
+from ctensemble.sources.phantom import Phantom
 from ctensemble.study import OPTIONS
-from factories import command, volume, write_manifest, write_nifti
-
-SMALL = {
-    "et-net": "-p members tiny_a,tiny_b -p others none -p epochs 8",
-    "wae-stacking": "-p members tiny_a,tiny_b -p epochs 4 -p trees 10",
-    "hdl-edl": "-p members tiny_a,tiny_d -p batch_size 4 -p epochs 5 -p segmenter_examples 200 -p segmenter_epochs 2",
-    "aiem-dc": "-p time_steps 8 -p shark_budget 2 -p bat_budget 10",
-    "best": "-p members tiny_a,tiny_b -p segmenter_examples 200 -p segmenter_epochs 2",
-}
+from factories import SMALL, command, save, volume, write_manifest, write_nifti
+from kernels import CellError, live
 
 
 @pytest.mark.parametrize("name", SMALL)
@@ -33,7 +28,8 @@ def test_test_labels_reach_only_the_published_protocol_and_predict_repeats_the_r
     table.loc[tested, "label"] = np.roll(table["label"][tested], 2)
     table.to_csv(tmp_path / "changed.csv", index=False)
     for source in "cohort", "changed":
-        options = f"--preset demo --protocol both -p folds given {SMALL[name]}".split()
+        options = ["--preset", "demo", "--protocol", "both", "-p", "folds", "given"]
+        options += [part for pair in SMALL[name].items() for part in ("-p", *pair)]
         command(
             "run",
             name,
@@ -52,7 +48,7 @@ def test_test_labels_reach_only_the_published_protocol_and_predict_repeats_the_r
     assert {"balanced_accuracy", "auc[pneumonia]"} <= set(first.metrics["metric"])
 
     monkeypatch.setenv("CTENSEMBLE_CACHE", str(tmp_path / "empty"))
-    cohort, expected = first.prepare(load_scans(first, [manifest], None)), first.tested.select(model=name)
+    cohort, expected = first.preparation(load_scans(first, [manifest], None)), first.tested.select(model=name)
     np.testing.assert_allclose(
         score_cohort(first, cohort)[0, cohort.rows(expected.table["image"])], expected.probabilities, atol=1e-4
     )
@@ -69,17 +65,15 @@ def test_test_labels_reach_only_the_published_protocol_and_predict_repeats_the_r
 
 
 @pytest.mark.parametrize("name", SMALL)
-def test_every_option_and_recipe_key_is_a_parameter(name):
-    [cell] = [
-        c for c in nbformat.read(library.notebooks()[name], 4).cells if "parameters" in c.metadata.get("tags", ())
-    ]
-    assert {line.split(" = ")[0] for line in cell.source.splitlines() if " = " in line} == {
-        *OPTIONS,
-        *load_recipe(name).values,
-    }
-    assert all(
-        load_recipe(name, preset).values.keys() == load_recipe(name).values.keys() for preset in ("demo", "quick")
-    )
+def test_each_method_is_taught_and_its_headline_is_checked_against_chance(name):
+    cells = nbformat.read(library.notebooks()[name], 4).cells
+    [parameters] = [cell for cell in cells if "parameters" in cell.metadata.get("tags", ())]
+    assert set(OPTIONS) <= names_in(parameters.source, ast.Store) <= {*OPTIONS, *load_recipe(name).values}
+    assert any("def build(" in cell.source and "keras." in cell.source for cell in cells if cell.cell_type == "code")
+    assert all("lesson" in cell.metadata.get("tags", ()) for cell in cells if "$" in cell.source)
+    [check] = [cell for cell in cells if "above chance:" in cell.source]
+    assert "nbval-check-output" in check.metadata.tags
+    assert check.outputs[0].text.endswith("True\n")
 
 
 @pytest.mark.parametrize("path", library.notebooks().values(), ids=lambda path: path.stem)
@@ -88,3 +82,16 @@ def test_notebooks_are_committed_small_and_with_their_outputs(path):
     text = path.read_text(encoding="utf-8")
     assert "The data is synthetic" in text
     assert '"folder"' not in text
+
+
+def test_quality_control_sets_blank_slices_aside_and_refuses_a_class_of_them(tmp_path):
+    manifest = write_manifest(tmp_path, Phantom(24, 1))
+    table = pd.read_csv(manifest)
+    with live(tmp_path, "hdl-edl", data=str(manifest), preset="demo", folds=1) as kernel:
+        cells = kernel.cells[0], kernel.cell("Study("), kernel.cell("faults = ")
+        save(tmp_path / table["image"][0], np.zeros((128, 128), np.uint8))
+        assert kernel.run(*cells, "print(rejected.to_numpy().tolist())").strip() == str([[table["image"][0], "blank"]])
+        for number, image in enumerate(table["image"][table["label"] == "COVID"]):
+            save(tmp_path / image, np.full((128, 128), number, np.uint8))
+        with pytest.raises(CellError, match="Every slice of COVID fails quality control: blank"):
+            kernel.run(*cells)

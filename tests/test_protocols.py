@@ -4,13 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ctensemble import InputError
+from ctensemble import InputError, load_cohort
 from ctensemble.data.augment import jitter, with_copies
 from ctensemble.data.cohort import Cohort
 from ctensemble.data.store import Reading
-from ctensemble.experiments import designed, evened
+from ctensemble.experiments import designed
 from ctensemble.protocols import LeakFree, Plan, Published
-from factories import CLASSES, phantom_cohort
+from factories import CLASSES, defined_in, phantom_cohort
 
 patients = st.lists(st.tuples(st.integers(1, 12), st.sampled_from("AB")), min_size=6, max_size=25)
 
@@ -70,7 +70,8 @@ def test_experiments_keep_to_their_sites_and_only_published_evens_with_copies():
     cohort = with_copies(with_copies(phantom_cohort(40, 2), 1, jitter(30), 0), 4, jitter(45), 0, only="non-COVID")
     table = cohort.table
     sick, north = table["label"] == "COVID", table["site"] == "north"
-    designs = {"across": (sick == north, ~north), "uneven": evened(cohort, (sick | ~north,) * 2), "none": (sick, sick)}
+    evened = defined_in("hdl-edl", rows=table, control="non-COVID")["evened"]
+    designs = {"across": (sick == north, ~north), "uneven": evened(*(sick | ~north,) * 2), "none": (sick, sick)}
     remarks = []
     splits = designed(
         pd.concat([p.split(cohort, Plan(3)) for p in (LeakFree(), Published())]), cohort, designs, remarks
@@ -84,3 +85,12 @@ def test_experiments_keep_to_their_sites_and_only_published_evens_with_copies():
         LeakFree().across_sites(cohort, Plan(), "north", "south").join(table.set_index("image")["site"], on="image")
     )
     assert ((across["site"] == "south") == (across["role"] == "test")).all()
+
+
+def test_a_loaded_cohort_can_be_split_and_copying_twice_adds_nothing():
+    cohort = load_cohort("phantom")
+    assert (LeakFree().split(cohort, Plan(3)).groupby(["fold", "group"])["role"].nunique() == 1).all()
+    once = with_copies(with_copies(cohort, 2, jitter(10), 0), 1, jitter(20), 0, only="COVID")
+    assert len(once.table) == 3 * 300 + 150
+    assert with_copies(once, 1, jitter(20), 0, only="COVID").table.equals(once.table)
+    assert with_copies(once, 2, jitter(10), 0).table.equals(once.table[:900])

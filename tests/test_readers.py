@@ -11,7 +11,7 @@ from PIL import Image
 from pydicom import Dataset, uid
 
 from ctensemble import InputError, read_scan
-from ctensemble.data.selection import lung_span, spread, to_bytes
+from ctensemble.readers.selection import lung_span, spread, to_bytes
 from factories import dicom, picture, save, volume, write_dicom, write_nifti, write_series
 
 HU = volume()

@@ -14,12 +14,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
-from ctensemble import InputError, cache, compare, load_run, predict
-from ctensemble.data.phantom import Phantom
-from ctensemble.files import write
+from ctensemble import InputError, load_run, predict
+from ctensemble.runs import compare
 from ctensemble.runs.tables import read_csv, to_csv
+from ctensemble.sources.phantom import Phantom
+from ctensemble.storage import cache
+from ctensemble.storage.files import write
 from ctensemble.study import Study
-from factories import ROOT, TINY, command, dicom, save, volume, write_dicom, write_manifest, write_series
+from factories import ROOT, TINY, command, dicom, unpacked, volume, write_dicom, write_manifest, write_series
 
 
 def contents(folder):
@@ -46,6 +48,7 @@ def test_the_run_folder_has_its_public_layout(finished):
         ".png",
         ".jpg",
         ".safetensors",
+        ".skops",
     }
     run = load_run(finished)
     rows = run.tested.select(model="et-net").table
@@ -56,7 +59,7 @@ def test_the_run_folder_has_its_public_layout(finished):
 def test_the_report_opens_with_the_answer_offline_and_without_ids_code_or_noise(finished):
     report = readable(finished / "report.html")
     assert report.index("The answer") < report.index("not a diagnostic device") < report.index("The data")
-    for unwanted in "MRN", "http", "<script", "cross_predict", "Warning", "%|":
+    for unwanted in "MRN", "http", "<script", "cross_predict", "Warning", "%|", "$$", "Things to try":
         assert unwanted not in report
     assert "MRN" not in readable(finished / "report.ipynb")
     assert "MRN000" in (finished / "pseudonyms.csv").read_text()
@@ -89,6 +92,9 @@ def test_the_same_command_resumes_and_any_other_is_refused(finished, manifest, t
         ({"protocol": "leaky"}, "Unknown protocol"),
         ({"positive": "flu"}, "'flu'"),
         ({"members": "tiny_a,tiny_a"}, "different values"),
+        ({"epoch": 3}, "Unknown parameter 'epoch'"),
+        ({"epochs": "default=2,tiny_x=3"}, "Unknown member in `epochs`: 'tiny_x'"),
+        ({"seed": "default=2,tiny_a=3"}, "`seed` cannot differ by member"),
         ({"In": ["# Parameters\nepoch = 3\n"]}, "Unknown parameter 'epoch'. Did you mean 'epochs'"),
     ],
 )
@@ -165,23 +171,9 @@ def test_predict_refuses_what_is_not_ct_and_folders_that_are_not_its_own(finishe
         load_run(tmp_path)
 
 
-def test_a_run_folder_of_format_1_opens_and_predicts(tmp_path):
-    run = load_run(Path(__file__).parent / "formats" / "1")
-    result = predict(
-        run,
-        save(tmp_path / "slice.png", np.tile(np.arange(0, 256, 4, np.uint8), (64, 1))),
-        out=tmp_path / "out",
-        report=False,
-    )
-    assert result.slices["p_COVID"].item() == pytest.approx(
-        json.loads((run.folder.parent / "1.json").read_text())["p_COVID"], abs=1e-3
-    )
-    assert len(run.metrics) and len(run.folds) and len(run.splits)
-
-
 def test_a_sweep_is_settled_on_validation_rows(finished, manifest, tmp_path):
     command("run", "et-net", "--data", manifest, *TINY, "-p", "seed", 1, "--out", tmp_path / "variant")
-    runs = compare.open_runs([finished, tmp_path, Path(__file__).parent / "formats" / "1"])
+    runs = compare.open_runs([finished, tmp_path / "variant", unpacked("1/et-net", tmp_path / "old")])
     assert [len(own) for own in compare.by_data(runs).values()] == [2, 1]
     [variants] = compare.sweeps(runs)
     choices, metrics = compare.choose_in_each_fold(variants)

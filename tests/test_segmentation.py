@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 
 from ctensemble import InputError
-from ctensemble.data.phantom import Phantom
 from ctensemble.data.preprocess import stretch_mask
 from ctensemble.members import lung_segmenter
 from ctensemble.recipe import load_recipe
 from ctensemble.segmentation.lungs import overlap, segmented, train_segmenter
 from ctensemble.segmentation.volumes import in_chest
+from ctensemble.sources.phantom import Phantom
 from factories import phantom_cohort, write_nifti
 
 RECIPE = load_recipe("hdl-edl", "demo")

@@ -11,9 +11,9 @@ from sklearn import metrics as reference
 from ctensemble import InputError
 from ctensemble.data.classes import patient_labels
 from ctensemble.stats.metrics import overall, predictive_values
-from ctensemble.stats.significance import delong, holm, mcnemar, paired_differences, rank_tests, sample_size
+from ctensemble.stats.significance import delong, holm, mcnemar, paired_differences
 from ctensemble.stats.summary import summarise
-from factories import predictions_of
+from factories import defined_in, predictions_of
 
 
 @given(st.integers(0, 999), st.integers(2, 4))
@@ -91,7 +91,7 @@ def test_worked_examples():
     assert mcnemar(first, np.r_[~first[:10], first[10:]]) == pytest.approx(22 / 1024)
     corrected = holm(pd.DataFrame({"a": [0.01, 0.04], "b": [0.03, np.nan]}))
     np.testing.assert_allclose(corrected, [[0.03, 0.06], [0.06, np.nan]])
-    assert sample_size(0.5, 0.05) == 385
+    assert defined_in("hdl-edl")["sample_size"](0.5, 0.05) == 385
     assert predictive_values(0.9, 0.9, 0.1) == pytest.approx((0.5, 81 / 82))
 
 
@@ -103,5 +103,5 @@ def test_paired_differences_share_their_draws():
     assert other["auc gain"] == pytest.approx(
         reference.roc_auc_score(labels, first) - reference.roc_auc_score(labels, second)
     )
-    alone = rank_tests(tested, "a", [])["p Mann-Whitney"].item()
+    alone = next(defined_in("hdl-edl")["rank_tests"](tested, ["a"]))["p Mann-Whitney"]
     assert alone == pytest.approx(stats.mannwhitneyu(first[labels], first[~labels]).pvalue)

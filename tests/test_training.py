@@ -6,19 +6,20 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ctensemble import InputError, explain
-from ctensemble.data.phantom import Phantom
+from ctensemble import InputError, fine_tuned
 from ctensemble.data.preprocess import stretch_mask
 from ctensemble.ensembles import MeanVote, add_ensemble
-from ctensemble.members import fine_tuned
-from ctensemble.models.device import device
-from ctensemble.models.weights import pretrained
+from ctensemble.models import heat
+from ctensemble.models.device import device, keras
 from ctensemble.protocols import LeakFree, Plan, Published
 from ctensemble.recipe import load_recipe
+from ctensemble.sources.phantom import Phantom
 from ctensemble.stats.summary import summarise
 from ctensemble.training import fit, job, learner, runner
 from ctensemble.training.activations import Trunk
 from ctensemble.training.cross import cross_predict, fold_rows
+from ctensemble.training.job import Start
+from ctensemble.training.member import Schedule
 from factories import ROOT, phantom_cohort, tiny
 
 
@@ -39,31 +40,24 @@ def test_random_labels_score_chance_unless_patients_leak():
     assert published > 0.75
 
 
+def changed(member, **schedule):
+    return replace(member, schedule=replace(member.schedule, **schedule))
+
+
 @pytest.mark.parametrize(("name", "layers"), [("resnet18", "last-block"), ("resnet18", 3), ("tiny_a", 0)])
-def test_the_activation_cache_changes_nothing(small, name, layers):
+def test_the_activation_cache_changes_nothing(small, name, layers, monkeypatch):
     member = tiny(name, trained_layers=layers, dense=(8,), dropout=0.2)
-    cached, direct = (
-        cross_predict([replace(member, cache_activations=on)], *small).probabilities for on in (True, False)
+    cached = cross_predict([member], *small).probabilities
+    monkeypatch.setattr(job, "environment", lambda device: "so that it trains again")
+    monkeypatch.setattr(
+        runner, "Activations", lambda start, images, _: lambda at: Trunk(start.network, start.frozen)(images.pixels(at))
     )
-    np.testing.assert_allclose(cached, direct, atol=1e-5)
-
-
-def test_the_cut_network_equals_the_whole_one(small, monkeypatch):
-    monkeypatch.setattr("ctensemble.training.activations.device", lambda: replace(device(), precision="float32"))
-    cohort, splits = small
-    predictions = cross_predict([tiny("resnet18", 1, trained_layers=3)], cohort, splits)
-    [one] = predictions.parts.values()
-    pixels = cohort.images(48).pixels(cohort.rows(predictions.table["image"]))
-    logits = np.asarray(explain.Explainer(one, 2)._model(pixels[..., None].astype("f")))
-    np.testing.assert_allclose(
-        1 / (1 + np.exp(logits[:, 1] - logits[:, 0])), predictions.probabilities[:, 0], atol=1e-3
-    )
-    learner.release()
+    np.testing.assert_allclose(cross_predict([member], *small).probabilities, cached, atol=1e-5)
 
 
 def test_frozen_layers_see_each_picture_once_and_no_fit_is_repeated(small, monkeypatch):
-    cohort, seen, forward = small[0], [], Trunk._forward
-    monkeypatch.setattr(Trunk, "_forward", lambda self, pixels: seen.append(len(pixels)) or forward(self, pixels))
+    cohort, seen, forward = small[0], [], Trunk.__call__
+    monkeypatch.setattr(Trunk, "__call__", lambda self, pixels: seen.append(len(pixels)) or forward(self, pixels))
     splits = pd.concat([protocol.split(cohort, Plan(3)) for protocol in (LeakFree(), Published())])
     cross_predict([tiny(trained_layers=0, epochs=1)], cohort, splits)
     first = cross_predict([tiny(trained_layers=0)], cohort, splits)
@@ -94,8 +88,9 @@ def test_the_key_covers_what_a_fit_reads_and_nothing_more(small, monkeypatch):
         table = cohort.table.copy()
         for column, value in cells.items():
             table.loc[row, column] = value
-        changed = cohort.with_table(table)
-        return rows.job(member or tiny(), changed, rows.held_rows).key(changed.images(48), where or device())
+        other = cohort.with_table(table)
+        start = Start.of(member or tiny(), cohort.classes)
+        return rows.job(start, other, rows.held_rows).key(other.images(48), where or device())
 
     def flipped(row):
         return key(row=row, label=cohort.classes[1 - cohort.labels[row]])
@@ -103,7 +98,8 @@ def test_the_key_covers_what_a_fit_reads_and_nothing_more(small, monkeypatch):
     assert key() == flipped(test) == key(row=test, key="0") == key(replace(tiny(), name="renamed"))
     keys = [key(), flipped(rows.train[0]), flipped(rows.validation[0]), key(row=rows.train[0], key="0")]
     keys += [key(tiny(seed=1)), key(tiny(epochs=3)), key(where=replace(device(), backend="other"))]
-    monkeypatch.setattr(job, "_training_code", lambda: "edited")
+    keys += [key(tiny(dropout=0.1)), key(replace(tiny("tiny_b"), name="tiny_a")), key(changed(tiny(), augment=True))]
+    monkeypatch.setattr(job, "environment", lambda device: "edited")
     assert len({*keys, key()}) == len(keys) + 1
 
 
@@ -138,16 +134,17 @@ def test_truncated_cache_files_are_rebuilt(small, empty_cache):
 
 def test_divergence_is_an_error_and_not_a_result(small):
     with pytest.raises(InputError, match="diverged"):
-        cross_predict([replace(tiny(), schedule=job.Schedule("sgd", 3, 8, 1e30))], *small)
+        cross_predict([replace(tiny(), schedule=Schedule("sgd", 3, 8, 1e30))], *small)
 
 
 def test_the_paper_preset_trains_every_layer(small):
     recipe = load_recipe("et-net", "paper", {"epochs": 1, "image_size": 75})
     member = fine_tuned("inception_v3", recipe)
     [trained] = cross_predict([member], *small).parts.values()
-    before, after = pretrained("inception_v3", member.network.graph(2).nodes), trained.weights()
-    assert all(not np.array_equal(before[name][0], after[name][0]) for name in before if name.endswith("conv"))
-    assert "AuxLogits.logits" in after
+    before, after = Start.of(member, small[0].classes).initial, trained.weights()
+    assert sum(name.endswith("Conv2D") for name in before) == 96
+    assert all(not np.array_equal(before[name][0], after[name][0]) for name in before)
+    assert len(trained.network.auxiliary) == 1
 
 
 def test_a_fit_with_jax(empty_cache, monkeypatch):
@@ -157,13 +154,15 @@ def test_a_fit_with_jax(empty_cache, monkeypatch):
 import sys
 sys.modules["tensorflow"] = None
 from factories import *
-from ctensemble import explain
+from ctensemble.models import heat
 from ctensemble.protocols import LeakFree, Plan
+from ctensemble.training.job import Start
+from ctensemble.training.member import Schedule
 from ctensemble.training.cross import cross_predict
 cohort = phantom_cohort(30, 2)
 splits = LeakFree().split(cohort, Plan(1))
 [fit] = cross_predict([tiny(epochs=6, trained_layers="last-block")], cohort, splits).parts.values()
-assert fit.history[-1]["loss"] < fit.history[0]["loss"] and not explain.available()
+assert fit.history[-1]["loss"] < fit.history[0]["loss"] and not heat.available()
 """
     subprocess.run([sys.executable, "-c", script], check=True)
 
@@ -177,11 +176,10 @@ def test_grad_cam_lands_on_the_lesions():
         next(iter(predictions.parts.values())),
         predictions.select(role="test", model="vote", label="COVID").table["image"],
     )
-    lesions = np.stack([stretch_mask(phantom.truth(image).lesions, explain.SIZE, explain.SIZE) for image in images])
-    for method in explain.METHODS:
-        maps = explain.Explainer(trained, 2).maps(
-            trained, cohort.images(48).pixels(cohort.rows(images)), [0] * len(images), method
-        )
+    lesions = np.stack([stretch_mask(phantom.truth(image).lesions, heat.SIZE, heat.SIZE) for image in images])
+    for method in heat.METHODS:
+        pixels = cohort.images(48).pixels(cohort.rows(images))
+        maps = heat.Explainer(trained.network, trained.weights()).maps({}, pixels, [0] * len(images), method)
         assert maps[lesions].sum() / maps.sum() > 2 * lesions.mean()
 
 
@@ -207,3 +205,44 @@ def test_the_history_has_the_whole_epochs_loss(small, monkeypatch):
     monkeypatch.setattr(learner.Learner, "step", lambda *_: next(losses))
     [trained] = cross_predict([tiny(epochs=1)], *small).parts.values()
     assert trained.history[0]["loss"] == pytest.approx(16 / (small[1]["role"] == "train").sum())
+
+
+def test_patience_stops_after_so_many_epochs_with_no_better_one(small):
+    [stopped] = cross_predict([changed(tiny(epochs=40), patience=2, decay="none")], *small).parts.values()
+    assert len(stopped.history) == stopped.best_epoch + 2 < 40
+
+
+def test_class_weights_move_the_calls_towards_their_class(small):
+    weights = "COVID=20", {"non-COVID": 20}
+    towards, away = (
+        cross_predict([changed(tiny(epochs=6, trained_layers=0), class_weight=one)], *small).probabilities[:, 0].mean()
+        for one in weights
+    )
+    assert towards > 0.6 > 0.4 > away
+    assert Schedule(class_weight="balanced").label_weights(np.array([0, 1, 1, 1]), "ab") == pytest.approx([2, 2 / 3])
+    with pytest.raises(InputError, match="Did you mean 'COVID'"):
+        cross_predict([changed(tiny(), class_weight="COVD=2")], *small)
+
+
+def test_augmentation_is_new_in_each_epoch_and_off_when_scoring(small):
+    member = changed(tiny(epochs=3, trained_layers=0), learning_rate=1e-12, batch_size=999)
+    plain, augmented = (
+        pd.DataFrame(next(iter(cross_predict([changed(member, augment=on)], *small).parts.values())).history)
+        for on in (False, True)
+    )
+    assert np.ptp(plain["loss"]) < 1e-6 < abs(np.diff(augmented["loss"])).min()
+    assert np.ptp(augmented["validation_loss"]) < 1e-6
+
+
+def test_any_optimiser_and_loss_trains_and_gives_its_own_fit(small):
+    def squared(truth, probabilities):
+        return keras.ops.sum((truth - probabilities) ** 2, -1)
+
+    decaying = keras.optimizers.schedules.ExponentialDecay(0.02, 5, 0.5)
+    choices = [{"optimizer": one} for one in ("rmsprop", keras.optimizers.Lion(0.003), keras.optimizers.Adam(decaying))]
+    choices += [{"loss": one} for one in ("categorical_focal_crossentropy", keras.losses.BinaryCrossentropy(), squared)]
+    fits = [next(iter(cross_predict([changed(tiny(epochs=6), **one)], *small).parts.values())) for one in choices]
+    assert all(one.history[-1]["loss"] < one.history[0]["loss"] for one in fits)
+    assert len({one.history[-1]["validation_loss"] for one in fits}) == len(fits)
+    with pytest.raises(InputError, match="Did you mean 'adamw'"):
+        cross_predict([changed(tiny(), optimizer="adamww")], *small)

@@ -3,15 +3,24 @@
 from importlib import import_module
 from typing import Any
 
-_HOMES = {
-    "InputError": "errors",
-    "backbone": "models.build",
-    "load_cohort": "data.load",
-    "load_run": "runs.run",
-    "predict": "inference.command",
-    "read_scan": "data.read",
+_NAMES = {
+    "data.augment": "jitter with_copies",
+    "data.load": "load_cohort",
+    "ensembles": "CalibratedVote ChoquetIntegral DempsterShafer Ensemble MeanVote RankFusion add_ensemble",
+    "errors": "InputError",
+    "members": "fine_tuned",
+    "models.backbones": "backbone",
+    "protocols": "Plan split",
+    "readers.read": "read_scan",
+    "runs.run": "load_run",
+    "script": "predict save_run",
+    "study": "Study",
+    "training.cluster": "use_scheduler",
+    "training.cross": "classify_features cross_predict extract_features",
+    "training.member": "Member Schedule",
 }
-__all__ = list(_HOMES)
+_HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}
+__all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:

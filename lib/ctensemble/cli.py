@@ -27,7 +27,7 @@ Parameters = Annotated[list[str] | None, typer.Option("-p", metavar="NAME VALUE"
 
 def _execute(jobs: list[tuple[str, dict[str, Any]]], pairs: list[str] | None = None) -> None:
     """Values go to the notebook as text, which it reads by each setting's type: `007` stays `007`."""
-    from ctensemble.execute import NotebookFailed, check_parameters, execute
+    from ctensemble.report.execute import NotebookFailed, check_parameters, execute
 
     extra = {name: value for name, _, value in (pair.partition("=") for pair in pairs or []) if value != "None"}
     planned = []
@@ -89,11 +89,12 @@ def predict(
     scan: Annotated[list[str], typer.Argument(help="Files, folders or manifests. Labelled ones are also scored.")],
     labels: Labels = None,
     out: Out = None,
+    trust: Annotated[bool, typer.Option("--trust", help="Let a layer or rule that came with the run execute.")] = False,
 ) -> None:
     """Score new scans with a finished run."""
-    from ctensemble.inference.command import predict
+    from ctensemble.script import predict
 
-    typer.echo(f"Report: {predict(run, scan, labels=labels, out=out).folder / 'report.html'}")
+    typer.echo(f"Report: {predict(run, scan, labels=labels, out=out, trust=trust).folder / 'report.html'}")
 
 
 @app.command()
@@ -116,7 +117,7 @@ def cache(
     clear: Annotated[bool, typer.Option("--clear", help="Delete all that can be computed again.")] = False,
 ) -> None:
     """Show the cache's place, size and limit."""
-    from ctensemble import cache
+    from ctensemble.storage import cache
 
     if clear:
         cache.clear()
@@ -128,8 +129,8 @@ def cache(
 @app.command()
 def fetch(name: Annotated[list[str], typer.Argument(help="Backbones and public sets.")]) -> None:
     """Download weights and data ahead, for machines with no network."""
-    from ctensemble.data import download
-    from ctensemble.models.weights import weight_file
+    from ctensemble.models.backbones import weight_file
+    from ctensemble.sources import download
 
     for one in name:
         typer.echo(

@@ -5,29 +5,11 @@ from itertools import permutations
 
 import pandas as pd
 
-from ctensemble.data.classes import is_control
 from ctensemble.data.cohort import Cohort
 from ctensemble.errors import InputError
 from ctensemble.protocols import COLUMNS, FOLD, ROLES, Plan, Protocol, restricted
 
 Design = tuple[pd.Series, pd.Series]  # which rows of the cohort may train, and which may be tested
-
-
-def control_class(cohort: Cohort) -> str | None:
-    if cohort.positive:
-        return next(name for name in cohort.classes if name != cohort.positive)
-    controls = [name for name in cohort.classes if is_control(name, cohort.classes)]
-    return controls[0] if len(controls) == 1 else None
-
-
-def evened(cohort: Cohort, design: Design) -> Design:
-    """The design with only as many of the one-sided copies as bring their class up to the largest other."""
-    table = cohort.table
-    counts = table["label"][design[0] & ~table["one_sided"]].value_counts()
-    short = table["label"][table["one_sided"]].unique()
-    factor = round(counts.max() / counts[short[0]]) if len(short) and short[0] in counts else 1
-    kept = table["copy"] < factor * (table["copy"][~table["one_sided"]].max() + 1)
-    return design[0] & kept, design[1] & kept
 
 
 def designed(splits: pd.DataFrame, cohort: Cohort, designs: Mapping[str, Design], remarks: list[str]) -> pd.DataFrame:

@@ -1,93 +1,102 @@
-"""A notebook's parameters: refusing unknown names, and reading text as the type that a setting has."""
+"""A notebook's parameters, read so that a typo is refused and any cell can be run again."""
 
 import ast
-import math
-from collections.abc import Collection, Mapping
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ctensemble.errors import InputError, unknown
+from ctensemble.errors import unknown
+from ctensemble.library import running_notebook, typed_path
+from ctensemble.storage.files import read_json
 
-WORDS = {"folds": ("given",), "trained_layers": ("all", "last-block"), "segmenter_layers": ("all", "last-block")}
-MAY_BE_ZERO = ("seed", "split_seed", "copies", "dropout", "l2", "momentum", "weight_decay", "blur", "sample", "dense")
-BELOW_ONE = ("dropout", "momentum", "holdout", "validation")
-MAY_BE_EMPTY = ("others", "dense", "experiments")
-BY_MEMBER = (
-    "image_size",
-    "epochs",
-    "batch_size",
-    "learning_rate",
-    "trained_layers",
-    "optimizer",
-    "momentum",
-    "decay",
-    "keep",
-    "pooling",
-    "dropout",
-    "l2",
-    "mirror",
-    "auxiliary",
-)
-LARGEST = {"image_size": 2048, "segmenter_size": 2048, "seed": 2**31, "split_seed": 2**31}
+REMEMBERED = "_ctensemble_parameters"
+INJECTED = "# Parameters\n"  # how papermill's cell begins
 
 
-def given_parameters(namespace: Mapping[str, Any], known: Collection[str]) -> dict[str, Any]:
-    """The parameters that are not None. Papermill only warns of a name that it does not know, so this refuses it."""
-    injected = [cell for cell in namespace.get("In", ()) if cell.startswith("# Parameters\n")]
-    for node in ast.walk(ast.parse("\n".join(injected[-1:]))):
-        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store) and node.id not in known:
-            raise unknown("parameter", node.id, known)
-    return {name: namespace[name] for name in known if namespace.get(name) is not None}
+def given_parameters(namespace: Any, options: Collection[str], keys: Iterable[str] = ()) -> dict[str, Any]:
+    """Those that are not None. `namespace` is a notebook's `globals()`, or a dictionary.
+
+    A name of the user's own among the parameters counts as one if their notebook reads it.
+    """
+    known, cells = [*options, *keys], namespace.get("In", [])
+    counts = [len(names_in(cell, ast.Store) & set(options)) * (not cell.startswith(INJECTED)) for cell in cells]
+    fewest = max(len(options) // 2 + 1, max(counts, default=0) - 2)  # tags do not reach a kernel, so count
+
+    def lists_parameters(cell: str) -> bool:
+        return cell.startswith(INJECTED) or len(names_in(cell, ast.Store) & set(options)) >= fewest
+
+    start = max((at for at, count in enumerate(counts) if count >= fewest), default=0)
+    listing = list(filter(lists_parameters, cells[start:]))
+    named = names_in("\n".join(listing), ast.Store) if cells or "__name__" in namespace else set(namespace)
+    if own := sorted(name for name in named - set(known) if not name.startswith("_")):
+        code = notebook_code(namespace)
+        read = set().union(*(names_in(cell, ast.Load) for cell in code))
+        read = read.difference(*(names_in(cell, ast.Store) for cell in code if not lists_parameters(cell)))
+        for name in set(own) - read:
+            raise unknown("parameter", name, known)
+    known += own
+
+    if REMEMBERED not in namespace:
+        given = {name: namespace.get(name) for name in known if name in named or _is_plain(namespace.get(name))}
+    else:
+        read_at, given = namespace[REMEMBERED]
+        given = (given if read_at > start else {}) | _set_in(cells[max(read_at, start) :], listing, known, namespace)
+    if cells:
+        namespace[REMEMBERED] = len(cells), given
+    return {name: value for name, value in given.items() if value is not None}
+
+
+def _set_in(cells: list[str], listing: list[str], known: list[str], namespace: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings that these cells make. Some reuse a name for a result, as in `members = [Member(...)]`."""
+    given: dict[str, Any] = {}
+    for cell in cells:
+        stored = names_in(cell, ast.Store)
+        sets_only = stored <= set(known) and all(isinstance(node, ast.Assign) for node in _parsed(cell).body)
+        if cell in listing or sets_only or cell is cells[-1]:
+            values = {name: namespace.get(name) for name in stored & set(known)}
+            given |= {name: value for name, value in values.items() if cell in listing or _is_plain(value)}
+            given |= {name: value for name, value in _literals(cell) if name in known}
+    return given
+
+
+def _parsed(cell: str) -> ast.Module:
+    """IPython's magics are passed over."""
+    with suppress(SyntaxError):
+        return ast.parse(re.sub(r"(?m)^[%!].*", "", cell))
+    return ast.parse("")
+
+
+def names_in(cell: str, use: type) -> set[str]:
+    """Those that it stores, as a function's arguments too, or those that it loads."""
+    nodes = list(ast.walk(_parsed(cell)))
+    names = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, use)}
+    return names | {node.arg for node in nodes if isinstance(node, ast.arg) and use is ast.Store}
+
+
+def _literals(cell: str) -> Iterator[tuple[str, Any]]:
+    for node in _parsed(cell).body:
+        if isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Name):
+            with suppress(ValueError):
+                yield node.targets[0].id, ast.literal_eval(node.value)
+
+
+def notebook_code(namespace: Mapping[str, Any]) -> list[str]:
+    """The cells that have been run, and those of the notebook as it was last saved."""
+    saved = read_json(path)["cells"] if "In" in namespace and (path := running_notebook()) else []
+    return [*namespace.get("In", ()), *("".join(cell["source"]) for cell in saved if cell["cell_type"] == "code")]
+
+
+def _is_plain(value: Any) -> bool:
+    if isinstance(value, dict | list | tuple):
+        return all(map(_is_plain, value.values() if isinstance(value, dict) else value))
+    return value is None or isinstance(value, str | int | float | Path)
 
 
 def places(value: Any) -> list[str]:
     """One path or name, a list of them, or several with commas between."""
-    if isinstance(value, list | tuple):
-        return [str(item) for item in value]
-    text = str(value)
-    parts = [part.strip() for part in text.split(",")]
-    return [text] if len(text) < 255 and Path(text).exists() else parts
-
-
-def like(name: str, value: Any, example: Any) -> Any:
-    """`value` as the type of `example`. `default=224,inception_v3=299` gives each member its own value."""
-    if isinstance(example, dict):
-        example = example["default"]
-    if isinstance(value, str) and value.startswith("default="):
-        value = dict(part.strip().partition("=")[::2] for part in value.split(","))
-    if isinstance(value, dict):
-        if isinstance(example, list) or name not in BY_MEMBER:
-            raise InputError(f"`{name}` cannot differ by member.")
-        if "default" not in value:
-            raise InputError(f"`{name}` gives values for single members, so it also needs a `default`.")
-        return {member: like(name, own, example) for member, own in value.items()}
-    if not isinstance(example, list):
-        return _scalar(name, value, example)
-    items = value if isinstance(value, list | tuple) else [part for part in str(value).split(",") if part.strip()]
-    if name in MAY_BE_EMPTY and [str(item).lower() for item in items] in ([], ["none"]):
-        return []
-    if not items or isinstance(items[0], str) and name == "members" and len(set(items)) < len(items):
-        raise InputError(f"`{name}` needs one or more different values, with commas between; not '{value}'.")
-    return [_scalar(name, item, example[0] if example else 1 if name == "dense" else "") for item in items]
-
-
-def _scalar(name: str, value: Any, example: Any) -> Any:
-    text = str(value).strip()
-    if isinstance(example, bool):
-        if text.lower() not in ("true", "false", "yes", "no", "1", "0"):
-            raise InputError(f"`{name}` must be true or false, not '{value}'.")
-        return text.lower() in ("true", "yes", "1")
-    if text in WORDS.get(name, ()) or isinstance(example, str) and name not in WORDS:
-        return text
-    whole = not isinstance(example, float)
-    zero = name in MAY_BE_ZERO or name.endswith("_layers") and name in WORDS
-    try:
-        number = int(text) if whole else float(text)
-    except ValueError:
-        number = math.nan
-    top = 1 if name in BELOW_ONE else LARGEST.get(name, math.inf) + 1
-    if not ((number > 0 or zero and number == 0 or name == "window") and abs(number) < top):
-        kind = f"{'a whole number' if whole else 'a number'} {'from' if zero else 'above'} 0"
-        limit = f" and below {top:,}" if top < math.inf else ""
-        raise InputError(f"`{name}` must be {' or '.join([kind + limit, *WORDS.get(name, ())])}; not '{value}'.")
-    return number
+    if not isinstance(value, list | tuple):
+        text = str(value)
+        value = [text] if len(text) < 255 and typed_path(text).exists() else [part.strip() for part in text.split(",")]
+    return [str(path) if (path := typed_path(item)).exists() and item else str(item) for item in value]

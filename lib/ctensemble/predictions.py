@@ -19,6 +19,10 @@ class Fold(NamedTuple):
     repeat: int
     fold: int
 
+    def seed(self, seed: int) -> int:
+        """A seed of this fold's own."""
+        return int(np.random.SeedSequence([seed, self.repeat, self.fold]).generate_state(1)[0])
+
 
 @dataclass(frozen=True, eq=False)
 class Predictions:
@@ -28,6 +32,7 @@ class Predictions:
     classes: tuple[str, ...]
     positive: str | None
     parts: Mapping[tuple[Fold, str], Any] = field(default_factory=dict, repr=False)
+    splits: pd.DataFrame = field(default_factory=pd.DataFrame, repr=False)  # `splits.csv`
 
     @property
     def columns(self) -> list[str]:
@@ -85,7 +90,8 @@ class Predictions:
         return first, np.stack([by_model[model].probabilities for model in models], axis=1)
 
     def joined(self, other: "Predictions") -> "Predictions":
-        return self.extended([other.table], other.parts)
+        splits = pd.concat([self.splits, other.splits]).drop_duplicates(ignore_index=True)
+        return replace(self.extended([other.table], other.parts), splits=splits)
 
     def extended(self, tables: Sequence[pd.DataFrame], parts: Mapping[tuple[Fold, str], Any]) -> "Predictions":
         """With these rows added, in place of any that their models had in their experiments."""

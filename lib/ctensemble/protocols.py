@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from ctensemble.data.cohort import Cohort
-from ctensemble.errors import InputError
+from ctensemble.data.groups import with_groups
+from ctensemble.errors import InputError, unknown
 
 FOLD = ["protocol", "experiment", "repeat", "fold"]
 COLUMNS = [*FOLD, "role", "image", "patient", "group"]
@@ -51,6 +52,7 @@ class Protocol(ABC):
 
     def split(self, cohort: Cohort, plan: Plan) -> pd.DataFrame:
         """The rows of `splits.csv` for the main experiment."""
+        cohort = with_groups(cohort)
         table, parts = self._eligible(cohort.table), []
         for repeat in range(1, 1 + (1 if plan.folds == "given" else plan.repeats)):
             random = np.random.default_rng([plan.seed, repeat])
@@ -62,6 +64,7 @@ class Protocol(ABC):
 
     def across_sites(self, cohort: Cohort, plan: Plan, home: str, away: str) -> pd.DataFrame:
         """Train on the whole of one site and test on the whole of another."""
+        cohort = with_groups(cohort)
         table = self._eligible(cohort.table)
         rest, test = (table[table["site"] == site] for site in (home, away))
         self._require_classes((rest, rest, test), cohort.classes, f"{home} trains and {away} tests")
@@ -158,6 +161,14 @@ PROTOCOLS: dict[str, tuple[Protocol, ...]] = {
     "published": (Published(),),
     "both": (LeakFree(), Published()),
 }
+
+
+def split(cohort: Cohort, plan: Plan | int | str = 5, protocol: str = LeakFree.name) -> pd.DataFrame:
+    """The rows of `splits.csv`, for a plan or just a number of folds."""
+    if protocol not in PROTOCOLS:
+        raise unknown("protocol", protocol, PROTOCOLS)
+    cohort, plan = with_groups(cohort), plan if isinstance(plan, Plan) else Plan(plan)
+    return pd.concat([one.split(cohort, plan) for one in PROTOCOLS[protocol]], ignore_index=True)
 
 
 def restricted(splits: pd.DataFrame, cohort: Cohort, name: str, train: pd.Series, test: pd.Series) -> pd.DataFrame:

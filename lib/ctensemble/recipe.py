@@ -2,16 +2,20 @@
 
 import tomllib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field, fields, replace
+from pathlib import Path
 from typing import Any
 
-from ctensemble.data.selection import LUNG_WINDOW, MAX_SLICES
 from ctensemble.errors import InputError, unknown
 from ctensemble.library import paper_folder
-from ctensemble.parameters import like
+from ctensemble.models.backbones import for_member
+from ctensemble.readers.selection import LUNG_WINDOW, MAX_SLICES
+from ctensemble.settings import LIMITS, like
+from ctensemble.storage.files import digest
+from ctensemble.training.member import LOGISTIC, WITH_MOMENTUM, Schedule
 
 PRESETS = ("demo", "quick", "paper")
-SHARED: dict[str, Any] = {
+WHOLE_RUN: dict[str, Any] = {
     "folds": 5,
     "repeats": 1,
     "holdout": 0.2,
@@ -21,24 +25,43 @@ SHARED: dict[str, Any] = {
     "window": [float(value) for value in LUNG_WINDOW],
     "max_slices": MAX_SLICES,
 }
+SCHEDULE = {name: value for name, value in asdict(Schedule()).items() if name != "origin"}
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """Settings read as attributes: `recipe.epochs`."""
+    """Settings read as attributes: `recipe.epochs`. It notes which were read, so that a run can name the others."""
 
     values: dict[str, Any]
     paper: dict[str, Any]
     about: dict[str, Any]
+    folder: Path
+    used: set[str] = field(default_factory=set)
+    member: str | None = None
 
     def __getattr__(self, name: str) -> Any:
         if name not in self.__dict__.get("values", {}):
-            raise AttributeError(f"The recipe has no setting '{name}'.")
-        return self.values[name]
+            raise AttributeError(f"The recipe has no setting '{name}'. Add it under [paper] in recipe.toml.")
+        self.used.add(name)
+        return self.values[name] if self.member is None else for_member(self.values[name], self.member)
 
-    def of(self, member: str) -> dict[str, Any]:
+    def of(self, member: str) -> "Recipe":
         """The settings, with those that differ by member resolved for this one."""
-        return {k: v.get(member, v["default"]) if isinstance(v, dict) else v for k, v in self.values.items()}
+        return replace(self, member=member)
+
+    @property
+    def schedule(self) -> Schedule:
+        optimizer = self.optimizer
+        optimizers = {name.lower() for name in (optimizer.values() if isinstance(optimizer, dict) else [optimizer])}
+        names = ["optimizer", "class_weight", "seed", "augment"] if optimizers == {LOGISTIC} else SCHEDULE
+        read = [name for name in names if name != "momentum" or optimizers.intersection(WITH_MOMENTUM)]
+        return Schedule(**{name: getattr(self, name) for name in read}, origin=digest(self.values))
+
+    @property
+    def unused(self) -> list[str]:
+        """Settings that were given a value, and that nothing has read."""
+        defaults = WHOLE_RUN | SCHEDULE
+        return [name for name, value in self.values.items() if name not in self.used and value != defaults.get(name)]
 
     @property
     def changes(self) -> dict[str, tuple[Any, Any]]:
@@ -46,17 +69,28 @@ class Recipe:
         return {name: (self.paper[name], value) for name, value in self.values.items() if value != self.paper[name]}
 
 
-def load_recipe(name: str, preset: str = "paper", given: Mapping[str, Any] | None = None, data: str = "") -> Recipe:
+def load_recipe(
+    name: str, preset: str = "paper", given: Mapping[str, Any] | None = None, data: str = "", project: str | None = None
+) -> Recipe:
     """A table such as `["quick on covid-ct"]` applies to that public set alone."""
     if preset not in PRESETS:
         raise unknown("preset", preset, PRESETS)
-    path = paper_folder(name) / "recipe.toml"
+    path = paper_folder(name, project) / "recipe.toml"
     try:
         tables = tomllib.loads(path.read_text(encoding="utf-8"))
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path}: {error}") from error
-    paper = SHARED | tables["paper"] | tables.get(f"paper on {data}", {})
-    changed = tables.get(preset, {}) | tables.get(f"{preset} on {data}", {}) | dict(given or {})
-    for key in set(changed) - set(paper):
-        raise unknown(f"setting in {path}:", key, paper)
-    return Recipe(paper | {key: like(key, value, paper[key]) for key, value in changed.items()}, paper, tables["about"])
+    for table in (table for table in tables if table.partition(" on ")[0] not in (*PRESETS, "about", "limits")):
+        raise unknown(f"table in {path}:", table, [*PRESETS, "about", "limits"])
+    paper = WHOLE_RUN | SCHEDULE | tables.get("paper", {}) | tables.get(f"paper on {data}", {})
+    values = paper | tables.get(preset, {}) | tables.get(f"{preset} on {data}", {}) | dict(given or {})
+    for key, value in values.items():
+        if key not in paper:
+            raise unknown(f"setting, with no value under [paper] in {path}:", key, paper)
+        if hasattr(Recipe, key) or key in {one.name for one in fields(Recipe)}:
+            raise InputError(f"A setting in {path} cannot be named `{key}`. Choose another name.")
+        example = paper[key] if isinstance(paper[key], list) or key not in SCHEDULE else SCHEDULE[key]
+        values[key] = like(key, value, example, LIMITS | tables.get("limits", {}))
+        if key in WHOLE_RUN and isinstance(values[key], dict):
+            raise InputError(f"`{key}` cannot differ by member.")
+    return Recipe(values, paper, tables.get("about", {}), path.parent)

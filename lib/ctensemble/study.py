@@ -1,159 +1,178 @@
 """One execution of a paper's notebook: its settings, its cohort, and the run folder that it ends in."""
 
-import platform
+import ast
 import time
 from collections.abc import Mapping
-from dataclasses import asdict
-from importlib.metadata import packages_distributions, version
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
-from ctensemble import cache
 from ctensemble.audit.audit import Audit
-from ctensemble.audit.groups import with_groups
 from ctensemble.data.cohort import Cohort
+from ctensemble.data.groups import with_groups
 from ctensemble.data.load import load_cohort
 from ctensemble.data.sample import sampled
 from ctensemble.errors import InputError, unknown
-from ctensemble.files import digest
-from ctensemble.parameters import given_parameters, places
+from ctensemble.library import HOME, enter_project, typed_path
+from ctensemble.models.backbones import BACKBONES
+from ctensemble.parameters import given_parameters, names_in, notebook_code, places
 from ctensemble.predictions import Predictions
 from ctensemble.progress import announce
-from ctensemble.protocols import MAIN, PROTOCOLS, Plan
+from ctensemble.protocols import PROTOCOLS, Plan, split
 from ctensemble.recipe import load_recipe
-from ctensemble.report.answer import answer, answer_table, claim
+from ctensemble.report import html
+from ctensemble.report.answer import claim, publish_run, settings_table
 from ctensemble.report.page import Page
-from ctensemble.runs.folder import OutputFolder, refuse_foreign
-from ctensemble.runs.models import model_files, needed_parts
+from ctensemble.runs.folder import held_in
+from ctensemble.runs.making import new_run
 from ctensemble.runs.run import Run
-from ctensemble.runs.tables import to_csv
-from ctensemble.stats.summary import per_fold, summarise
+from ctensemble.segmentation.lungs import Segmenter
+from ctensemble.storage import cache
+from ctensemble.storage.files import digest
+from ctensemble.training.cluster import use_scheduler
 from ctensemble.training.results import Fit
-from ctensemble.training.runner import use_scheduler
 
 OPTIONS = ("data", "preset", "protocol", "labels", "positive", "out", "scheduler")
-LIBRARIES = ("ctensemble", "keras", "numpy", "pandas", "scikit-learn")
+STALE = "These predictions were made with other settings or data than this Study's. Run the cells in between again."
 
 
 class Study(Page):
     """Everything that can be refused is refused here, before any training.
 
-    `parameters` is the notebook's `globals()`, or a dictionary.
+    `parameters` is the notebook's `globals()`, or a dictionary. `project` is the folder that holds `papers`.
     """
 
-    def __init__(self, name: str, parameters: Mapping[str, Any]) -> None:
+    def __init__(self, name: str, parameters: Mapping[str, Any], project: str | None = None) -> None:
+        enter_project()
         self.name, self._started = name, time.perf_counter()
-        given = given_parameters(parameters, [*OPTIONS, *load_recipe(name).values])
-        options = {option: given.pop(option, None) for option in OPTIONS}
-        self._sources, self._labels = places(options["data"] or "phantom"), options["labels"]
-        preset = options["preset"] or ("demo" if self._sources == ["phantom"] else "quick")
-        early = load_recipe(name, preset, given)
+        keys = load_recipe(name, project=project).values
+        own = given_parameters(parameters, OPTIONS, keys)
+        options, given = {key: own.pop(key, None) for key in OPTIONS}, {key: own.pop(key) for key in keys if key in own}
+        sources, self._out = places(options["data"] or "phantom"), options["out"]
+        preset = options["preset"] or ("demo" if sources == ["phantom"] else "quick")
+        early = load_recipe(name, preset, given, project=project)
+        _check_member_names(early.values, given, "\n".join(notebook_code(parameters)))
         if options["protocol"] not in (None, *PROTOCOLS):
             raise unknown("protocol", options["protocol"], PROTOCOLS)
-        if options["out"] is not None:
-            refuse_foreign(Path(str(options["out"])).expanduser(), "run.json")
+        held_in(self._out, "run.json")
         cache.limit_bytes()
 
-        whole = load_cohort(
-            self._sources,
-            labels=self._labels,
-            positive=options["positive"],
-            window=early.window,
-            max_slices=early.max_slices,
-        )
-        self.recipe = recipe = load_recipe(name, preset, given, whole.known_as)
-        self.cohort = sampled(with_groups(whole), recipe.values.get("sample", 0), recipe.split_seed)
-        self.remarks: list[str] = []
-        if len(self.cohort.table) < len(whole.table):
-            self.remarks.append(
-                f"This run samples whole patients: {len(self.cohort.table):,} of {len(whole.table):,} images."
-            )
+        labels, positive = options["labels"] and typed_path(options["labels"]), options["positive"]
+        whole = load_cohort(sources, labels=labels, positive=positive, window=early.window, max_slices=early.max_slices)
+        self.recipe = recipe = load_recipe(name, preset, given, whole.known_as, project)
+        recipe.used.update(early.used)
+        cohort = sampled(with_groups(whole), getattr(recipe, "sample", 0), recipe.split_seed)
         protocol = options["protocol"] or ("leak-free" if whole.private else "both")
+        self.settings = {"preset": preset, "protocol": protocol, "positive": cohort.positive, **recipe.values}
+        self.settings |= {key: str(value) for key, value in own.items()}
+        self.cohort = replace(cohort, stamp=digest(name, self.settings, cohort.fingerprint))
+        held_in(self._out, "run.json", asked=self.cohort.stamp)
+
         self.protocols = PROTOCOLS[protocol]
         self.plan = Plan(recipe.folds, recipe.split_seed, recipe.repeats, recipe.holdout, recipe.validation)
-        self._note_given_split(self.split(self.cohort))
-        self.audit = Audit(self.cohort, Plan(recipe.folds, recipe.split_seed, 1, recipe.holdout, recipe.validation))
-
-        self.settings = {"preset": preset, "protocol": protocol, "positive": self.cohort.positive, **recipe.values}
-        identity = digest(name, self.settings, self.cohort.fingerprint)
-        super().__init__(OutputFolder.of(options["out"], "run", f"{name}-{whole.name}", identity), self.cohort)
+        self.audit = Audit(self.cohort, replace(self.plan, repeats=1))
+        self.remarks: list[str] = []
+        self._remark_on(whole, self.split(self.cohort))
         self.device = use_scheduler(options["scheduler"])
         if self.device.warning:
             announce(self.device.warning)
+        self._run: Run | None = None
+        super().__init__(name, self.cohort, namespace=parameters)
 
     def split(self, cohort: Cohort) -> pd.DataFrame:
-        return pd.concat([protocol.split(cohort, self.plan) for protocol in self.protocols], ignore_index=True)
+        splits = split(cohort, self.plan, self.settings["protocol"])
+        splits.attrs["stamp"] = self.cohort.stamp
+        return splits
 
-    def _note_given_split(self, splits: pd.DataFrame) -> None:
+    def _remark_on(self, whole: Cohort, splits: pd.DataFrame) -> None:
+        if (images := len(self.cohort.table)) < len(whole.table):
+            self.remarks.append(f"This run samples whole patients: {images:,} of {len(whole.table):,} images.")
         for protocol, used in splits.groupby("protocol")["image"].nunique().items():
-            if self.plan.folds == "given" and (dropped := len(self.cohort.table) - used):
+            if self.plan.folds == "given" and used < images:
                 self.remarks.append(
                     f"The given split leaks. The {protocol} protocol keeps all its test images, and leaves out "
-                    f"{dropped} others that share a patient or a duplicate with a later part."
+                    f"{images - used} others that share a patient or a duplicate with a later part."
                 )
 
-    def score(self, predictions: Predictions, cohort: Cohort, splits: pd.DataFrame, model: str | None = None) -> Run:
-        """The run, with its metrics. `cohort` is the one that the headline `model` trained on."""
-        model = model or self.name
-        if model not in predictions.select(experiment=MAIN).models:
-            raise InputError(f"The predictions have no model '{model}' in the experiment '{MAIN}'.")
-        headline = {"protocol": self.protocols[0].name, "experiment": MAIN, "model": model, "level": cohort.level}
-        info = {"notebook": self.name, "headline": headline, "settings": self.settings, **self._facts()}
-        self._trained_on = cohort
-        self._run = Run(self.folder.path, info, splits, predictions, summarise(predictions), per_fold(predictions))
-        return self._run
+    def show_settings(self) -> None:
+        """For whoever has the notebook open. The report's answer lists what differs from the paper."""
+        folder = self.recipe.folder
+        where = folder.relative_to(HOME) if folder.is_relative_to(HOME) else folder
+        caption = f"The preset {self.settings['preset']} of {where / 'recipe.toml'}, with your parameters."
+        self.aside(html.table(settings_table(self.recipe), caption))
 
-    def _facts(self) -> dict[str, Any]:
-        cohort, backend = self.cohort, packages_distributions().get(self.device.backend, [])[:1]
-        data = {
-            "name": cohort.name,
-            "known_as": cohort.known_as,
-            "shown_as": "your data" if cohort.private else cohort.name,
-            "sources": [str(Path(source).resolve()) if Path(source).exists() else source for source in self._sources],
-            "labels": self._labels and str(Path(self._labels).resolve()),
-            "fingerprint": cohort.fingerprint,
-            "images": len(cohort.table),
-            "classes": list(cohort.classes),
-            **{fact: getattr(cohort, fact) for fact in ("positive", "synthetic", "private", "inferred")},
-        }
-        changes = self.recipe.changes
-        return {
-            "data": data,
-            "claim": claim(self.name, cohort.known_as),
+    def score(
+        self,
+        predictions: Predictions,
+        cohort: Cohort | None = None,
+        splits: pd.DataFrame | None = None,
+        model: str | None = None,
+    ) -> Run:
+        """The run, with `model` as its headline. Predictions know their cohort and splits; given ones are checked."""
+        fits = [part for part in predictions.parts.values() if isinstance(part, Fit)]
+        stamps = {one.stamp for one in (cohort, *(fit.cohort for fit in fits)) if one}
+        stamps.add(predictions.splits.attrs.get("stamp", ""))
+        if stamps - {"", self.cohort.stamp} or {fit.origin for fit in fits} - {"", digest(self.recipe.values)}:
+            raise InputError(STALE)
+        if splits is not None and len(splits.merge(predictions.splits)) != len(predictions.splits):
+            raise InputError("These are not the splits that the predictions were made on.")
+        shortcuts, changes = self.audit.shortcuts, self.recipe.changes
+        facts = {
+            "asked": self.cohort.stamp,
+            "settings": self.settings,
+            "claim": claim(self.recipe.folder, self.cohort.known_as),
             "changes": changes | ({"masks": ("none", "your own")} if "masks" in changes else {}),
             "differences": self.recipe.about.get("differences", []),
-            "remarks": self.remarks,
-            "shortcuts": self.audit.shortcuts.astype(object)
-            .where(self.audit.shortcuts.notna(), None)
-            .to_dict("records"),
-            "device": asdict(self.device),
-            "versions": {"python": platform.python_version()}
-            | {name: version(name) for name in (*LIBRARIES, *backend)},
+            "shortcuts": shortcuts.astype(object).where(shortcuts.notna(), None).to_dict("records"),
         }
+        if self._run is None:
+            self._before_scoring = set(self.blocks)
+        self._run = new_run(self.name, predictions, model or self.name, self._out, facts, self.cohort)
+        return self._run
+
+    def belongs_to(self, name: str) -> set[str]:
+        """The runs that the running cell names, or else its segmenters, or the last run if the block came after it."""
+        values = [self.namespace.get(one) for one in names_in(self.cell, ast.Load)]
+        runs = {value.info["identity"] for value in values if isinstance(value, Run)}
+        if self._run and name not in self._before_scoring:
+            return runs or {self._run.info["identity"]}
+        fits = (
+            value.fit if isinstance(value, Segmenter) else value.segmenter
+            for value in values
+            if isinstance(value, Segmenter | Cohort)
+        )
+        return runs or {f"segmenter {fit.path}" for fit in fits if isinstance(fit, Fit)}
 
     def finish(self) -> None:
-        """Write the run folder, and put the answer at the top of the notebook."""
-        run, cohort = self._run, self._trained_on
-        tables = {
-            "splits": run.splits,
-            "predictions": run.predictions.table,
-            "metrics": run.metrics,
-            "folds": run.folds,
-        }
-        self.files |= {f"{name}.csv": to_csv(table) for name, table in tables.items()}
-        self.files["tables/answer.csv"] = to_csv(answer_table(run))
-        parts = needed_parts(dict(run.predictions.parts), run.headline_folds, run.model)
-        used = run.splits[(run.splits["protocol"] == run.protocol) & (run.splits["experiment"] == MAIN)]
-        seen = cohort.table["key"].iloc[cohort.rows(used["image"][used["role"] != "test"].unique())]
-        self.files |= model_files(parts, cohort, sorted(set(seen)))
-        fits = {part.path: part.seconds for part in run.predictions.parts.values() if isinstance(part, Fit)}
-        seconds = round(time.perf_counter() - self._started, 1)
-        first = self.folder.earlier().get("timings", {}).get("first_seconds", seconds)
-        run.info["timings"] = {
-            "seconds": seconds,
-            "first_seconds": first,
-            "training_seconds": round(sum(fits.values()), 1),
-        }
-        self.publish(answer(run, self.qualified("")), run.info)
+        """Write the run folder and its report, and end the notebook with the answer."""
+        if (run := self._run) is None:
+            raise InputError("There is no run to write yet. Run the cells from `study.score` on.")
+        remarks, unused = list(dict.fromkeys(self.remarks)), self.recipe.unused
+        if unused:
+            remarks.append(f"These settings had no effect, since nothing reads them: {', '.join(unused)}.")
+            announce(remarks[-1])
+        stale = [name for name, block in self.blocks.items() if not _describes(block.runs, run)]
+        if left_out := [name for name in stale if self.blocks.pop(name).files]:
+            remarks.append(f"Left out, since they were drawn for another run: {', '.join(left_out)}.")
+        run.info["remarks"] = remarks
+        for part in "settings", "changes":
+            run.info[part] = {name: value for name, value in run.info[part].items() if name not in unused}
+        publish_run(self, run, time.perf_counter() - self._started)
+
+
+def _describes(marks: set[str], run: Run) -> bool:
+    if all(mark.startswith("segmenter") for mark in marks):
+        return not marks or not run.preparation.segmenter or f"segmenter {run.preparation.segmenter.path}" in marks
+    return run.info["identity"] in marks
+
+
+def _check_member_names(values: Mapping[str, Any], given: Mapping[str, Any], code: str) -> None:
+    """A setting for one member must name one: from a list in the recipe, or from the notebook's own cells."""
+    listed = [name for value in values.values() if isinstance(value, list) for name in value if isinstance(name, str)]
+    code = "\n".join(line for line in code.splitlines() if "default" not in line)
+    for key, value in values.items():
+        for name in value if isinstance(value, dict) and "default" in value else ():
+            spare = key not in given and name in BACKBONES  # a recipe also provides for members that are not in use
+            if name not in ("default", *listed) and not spare and f'"{name}"' not in code.replace("'", '"'):
+                raise unknown(f"member in `{key}`:", name, listed)

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 from sklearn.ensemble import RandomForestClassifier
 
-from ctensemble.audit.similarity import BLOCK
 from ctensemble.data.cohort import Cohort
+from ctensemble.data.similarity import BLOCK
 from ctensemble.predictions import Predictions, model_rows
 from ctensemble.training.cross import fold_rows
 

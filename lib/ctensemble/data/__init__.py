@@ -1,1 +1,1 @@
-"""From scans to a cohort."""
+"""The Cohort: its store, groups, preprocessing and augmentation."""

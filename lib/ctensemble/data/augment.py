@@ -1,37 +1,13 @@
 """Augmentation as a fixed set of copies, so that each passes a frozen network only once."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-from PIL import Image
 
-if TYPE_CHECKING:
-    from ctensemble.data.cohort import Cohort
-
-
-@dataclass(frozen=True)
-class Transform:
-    degrees: float = 0.0
-    shift: tuple[float, float] = (0.0, 0.0)  # as shares of the side
-    shear: float = 0.0  # in degrees
-    brightness: float = 1.0
-    flips: tuple[bool, bool] = (False, False)  # left to right, top to bottom
-    extend: bool = False  # fill the corners from the edge, not with black
-
-    def __call__(self, picture: np.ndarray) -> np.ndarray:
-        size, turn = len(picture), np.radians(self.degrees)
-        matrix = np.array([[np.cos(turn), -np.sin(turn)], [np.sin(turn), np.cos(turn)]])
-        matrix = matrix @ [[1, np.tan(np.radians(self.shear))], [0, 1]] * np.where(self.flips, -1, 1)
-        margin = size // 2 if self.extend else 0
-        offset = margin + size / 2 + np.multiply(self.shift, size) - matrix @ [size / 2, size / 2]
-        moved = Image.fromarray(np.pad(picture, margin, "edge")).transform(
-            (size, size), Image.Transform.AFFINE, np.c_[matrix, offset].ravel().tolist(), Image.Resampling.BILINEAR
-        )
-        return (np.asarray(moved) * np.float32(self.brightness)).clip(0, 255).astype(np.uint8)
-
+from ctensemble.data.cohort import Cohort
+from ctensemble.data.groups import with_groups
+from ctensemble.data.transform import Transform
 
 Draw = Callable[[np.random.Generator], Transform]
 
@@ -55,9 +31,13 @@ def jitter(
     return draw
 
 
-def with_copies(cohort: "Cohort", count: int, draw: Draw, seed: int, only: str | None = None) -> "Cohort":
-    """Add `count` transformed copies of each image, or `only` of one class. A protocol decides where they may go."""
-    table = cohort.table
+def with_copies(cohort: Cohort, count: int, draw: Draw, seed: int, only: str | None = None) -> Cohort:
+    """With `count` transformed copies of each image, or further ones `only` of one class, in place of any earlier.
+
+    A protocol decides where they may go.
+    """
+    cohort = with_groups(cohort)
+    table = cohort.table[~cohort.table["one_sided"] if only else cohort.table["copy"] == 0]
     originals = table[(table["copy"] == 0) & ((table["label"] == only) | (only is None))]
     first = int(table["copy"].max()) + 1
     copies = [

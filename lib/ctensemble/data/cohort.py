@@ -12,8 +12,9 @@ from ctensemble.data import store
 from ctensemble.data.classes import positive_class
 from ctensemble.data.images import Images
 from ctensemble.data.preprocess import Preprocessing
-from ctensemble.data.scan import Scan
-from ctensemble.files import code_digest, digest
+from ctensemble.errors import InputError
+from ctensemble.readers.scan import Scan
+from ctensemble.storage.files import code_digest, digest
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +33,8 @@ class Cohort:
     preprocessing: Preprocessing = Preprocessing()
     lungs: Mapping[str, np.ndarray] = field(repr=False, default_factory=dict)  # masks by the table's `key`
     segmenter: Any = field(repr=False, default=None)  # the fit that made them
+    found_at: dict[str, Any] = field(repr=False, default_factory=dict)  # its sources and sheet, to read it again
+    stamp: str = field(repr=False, default="")  # the settings and data of the Study that loaded it
 
     @cached_property
     def positive(self) -> str | None:
@@ -79,7 +82,7 @@ class Cohort:
     def rows(self, images: Any) -> np.ndarray:
         rows = self._images.get_indexer(images)
         if (rows < 0).any():
-            raise KeyError("Some of these images are not in this cohort.")
+            raise InputError("Some of these images are not in this cohort. Split the cohort that is to be trained on.")
         return rows
 
     def with_table(self, table: pd.DataFrame, **changes: Any) -> "Cohort":
@@ -112,7 +115,7 @@ class Cohort:
 
     @cached_property
     def _keys(self) -> np.ndarray:
-        code = code_digest("data/preprocess.py", "data/augment.py", "data/images.py")
+        code = code_digest("data/preprocess.py", "data/transform.py", "readers/pictures.py")
         steps = digest(repr(self.preprocessing), code)
         masks = {key: digest(mask.tobytes()) for key, mask in self.lungs.items()}
         keys = [digest(f"{key}{masks.get(key)}{change}{steps}".encode()) for key, change in self._locations[:, 2:]]

@@ -4,9 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from PIL import Image
 
-from ctensemble.files import digest
+from ctensemble.storage.files import digest
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,8 +16,3 @@ class Images:
     @classmethod
     def of(cls, pixels: np.ndarray) -> "Images":
         return cls(np.array([digest(picture.tobytes()) for picture in pixels], "S32"), pixels.__getitem__)
-
-
-def resize(picture: np.ndarray, height: int, width: int | None = None) -> np.ndarray:
-    """Stretch to the new shape, as the papers do, with antialiasing."""
-    return np.asarray(Image.fromarray(picture).resize((width or height, height), Image.Resampling.BILINEAR))

@@ -3,25 +3,26 @@
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from ctensemble.data import folders, sheets
 from ctensemble.data.classes import one_spelling
 from ctensemble.data.cohort import Cohort
-from ctensemble.data.manifest import read_manifest
-from ctensemble.data.names import SPLITS, loose
-from ctensemble.data.phantom import phantom_source
-from ctensemble.data.public import read_public
-from ctensemble.data.read import reading as naming
-from ctensemble.data.selection import LUNG_WINDOW, MAX_SLICES
-from ctensemble.data.source import Entry, Source
 from ctensemble.data.store import Reading, stored
 from ctensemble.errors import InputError, listed
-from ctensemble.files import DiskFull, file_digest
 from ctensemble.progress import announce, bar
+from ctensemble.readers.names import SPLITS, loose
+from ctensemble.readers.read import reading as naming
+from ctensemble.readers.selection import LUNG_WINDOW, MAX_SLICES
+from ctensemble.sources import folders, sheets
+from ctensemble.sources.manifest import read_manifest
+from ctensemble.sources.phantom import phantom_source
+from ctensemble.sources.public import read_public
+from ctensemble.sources.source import Entry, Source
+from ctensemble.storage.files import DiskFull, file_digest
 
 PUBLIC = ("covid-ct", "sars-cov-2")
 TAGS = ("manufacturer", "kernel", "thickness")
@@ -51,7 +52,8 @@ def load_cohort(
     by_source = cohort.table.groupby("source", sort=False)["label"].agg(lambda own: ", ".join(sorted(set(own))))
     if by_source.nunique() > 1:
         raise InputError(listed("Sources must have the same classes:", by_source.index + ": " + by_source))
-    return cohort
+    found = [str(Path(place).resolve()) if Path(place).exists() else str(place) for place in places]
+    return replace(cohort, found_at={"sources": found, "labels": labels and str(Path(labels).expanduser().resolve())})
 
 
 def open_source(place: Place, labels: Place | None = None) -> Source:
@@ -59,7 +61,7 @@ def open_source(place: Place, labels: Place | None = None) -> Source:
         return phantom_source()
     path = Path(place).expanduser()
     if place in PUBLIC and not path.exists():
-        from ctensemble.data.download import fetch
+        from ctensemble.sources.download import fetch
 
         path = fetch(str(place))
     if not str(place) or not path.exists():

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from ctensemble.data.augment import Transform
-from ctensemble.data.images import resize
+from ctensemble.data.transform import Transform
 from ctensemble.errors import unknown
+from ctensemble.readers.pictures import resize
 
 LUNG_MODES = ("none", "mask", "crop", "both")
 CROP_MARGIN = 0.04

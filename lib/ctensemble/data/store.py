@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from safetensors import safe_open
 
-from ctensemble import cache as disk
-from ctensemble.arrays import cached_note, save_arrays
-from ctensemble.data.images import resize
-from ctensemble.data.scan import Scan
-from ctensemble.data.selection import LUNG_WINDOW, MAX_SLICES, lung_span, spread, to_bytes
-from ctensemble.files import code_digest, digest
+from ctensemble.readers.pictures import resize
+from ctensemble.readers.scan import Scan
+from ctensemble.readers.selection import LUNG_WINDOW, MAX_SLICES, lung_span, spread, to_bytes
+from ctensemble.storage import cache as disk
+from ctensemble.storage.arrays import cached_note, save_arrays
+from ctensemble.storage.files import code_digest, digest
 
 THUMBNAIL = 32
 
@@ -57,4 +57,4 @@ def thumbnails(locations: tuple[tuple[str, int], ...]) -> np.ndarray:
 
 @cache
 def _reader_code() -> str:
-    return code_digest(*(f"data/{name}.py" for name in ("scan", "pictures", "nifti", "dicom", "selection", "store")))
+    return code_digest("readers/*.py", "data/store.py")

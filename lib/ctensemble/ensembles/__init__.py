@@ -1,11 +1,9 @@
-"""scikit-learn estimators over members' probabilities, shaped (row, member, class), or over their features."""
+"""Rules that join the members: any scikit-learn classifier, or one of these over (row, member, class)."""
 
+from ctensemble.ensembles.base import Ensemble
 from ctensemble.ensembles.evidence import ChoquetIntegral, DempsterShafer, RankFusion
-from ctensemble.ensembles.features import FeatureFusion, KernelSVM
 from ctensemble.ensembles.fusion import Fusion, add_ensemble
-from ctensemble.ensembles.generator import GeneratedEnsemble
-from ctensemble.ensembles.stacking import ThreeLevelStacking, TwoLevelStacking
-from ctensemble.ensembles.voting import CalibratedVote, MeanVote, WeightedAverage
+from ctensemble.ensembles.voting import CalibratedVote, MeanVote
 
 # The rules that need no settings, by the names that recipes and the explorer use.
 RULES = {
@@ -21,14 +19,9 @@ __all__ = [
     "CalibratedVote",
     "ChoquetIntegral",
     "DempsterShafer",
-    "FeatureFusion",
+    "Ensemble",
     "Fusion",
-    "GeneratedEnsemble",
-    "KernelSVM",
     "MeanVote",
     "RankFusion",
-    "ThreeLevelStacking",
-    "TwoLevelStacking",
-    "WeightedAverage",
     "add_ensemble",
 ]

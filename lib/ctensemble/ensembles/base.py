@@ -1,19 +1,32 @@
 """What all the ensembles share."""
 
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax
+from scipy.special import log_softmax, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags
+
+
+class NoSuchEnsemble(LookupError):
+    """Raised by a rule that finds nothing to make of a fold's members. That fold then has no rows for it."""
 
 
 class Ensemble(ClassifierMixin, BaseEstimator):
-    """Labels are the classes' positions, from 0."""
+    """A rule over probabilities shaped (row, member, class). Labels are the classes' positions, from 0.
+
+    Write `_support`, and `_learn` if it learns; or `fit` and `predict_proba`, as for any classifier.
+    """
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.three_d_array = True
+        return tags
 
     def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
         X, y = np.asarray(X), np.asarray(y)
-        self.classes_ = np.arange(X.shape[2] if X.ndim == 3 else y.max() + 1)
+        self.classes_ = np.arange(X.shape[2])
         self._learn(X, y)
         return self
 
@@ -46,3 +59,24 @@ def best_temperature(logits: np.ndarray, y: np.ndarray) -> float:
     targets = (np.eye(logits.shape[1])[y] * len(y) + 1) / (len(y) + logits.shape[1])
     found = minimize_scalar(lambda t: -(targets * log_softmax(logits / np.exp(t), axis=1)).sum(), bounds=(-3, 5))
     return float(np.exp(found.x))
+
+
+class Tempered(ClassifierMixin, BaseEstimator):
+    """Probabilities for a classifier that is already fitted: the softmax of its decisions over a temperature.
+
+    `fit` finds only the temperature. scikit-learn's own scaling gives certainty where the rows are all right.
+    """
+
+    def __init__(self, classifier: Any, temperature: float = 1.0) -> None:
+        self.classifier = classifier
+        self.temperature = temperature
+
+    def _logits(self, X: np.ndarray) -> np.ndarray:
+        decisions = self.classifier.decision_function(X)
+        return decisions if decisions.ndim == 2 else np.outer(decisions, [-0.5, 0.5])
+
+    def fit(self, X: np.ndarray, y: np.ndarray) -> "Tempered":
+        return self.set_params(temperature=best_temperature(self._logits(X), y))
+
+    def predict_proba(self, X: np.ndarray) -> np.ndarray:
+        return softmax(self._logits(X) / self.temperature, axis=1)

@@ -1,55 +1,92 @@
-"""Fitting an ensemble in each fold, and adding its rows to the predictions."""
+"""Fitting a rule in each fold, and adding its rows to the predictions."""
 
-import warnings
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import get_tags
 
-from ctensemble.ensembles.base import Ensemble
-from ctensemble.ensembles.generator import NoSuchEnsemble
+from ctensemble.ensembles.base import NoSuchEnsemble, Tempered
+from ctensemble.ensembles.voting import MeanVote
+from ctensemble.errors import InputError, unknown
 from ctensemble.predictions import Predictions, model_rows
 
 
 @dataclass(frozen=True, eq=False)
 class Fusion:
-    """One fold's ensemble, with the arrays that it is fitted from: a run folder keeps those in place of a pickle."""
+    """One fold's fitted rule. It is loaded only to predict, so opening a run executes none of its code."""
 
-    members: tuple[str, ...]
-    settings: Ensemble
-    inputs: np.ndarray  # probabilities (row, member, class), or joined features (row, feature)
-    labels: np.ndarray
+    members: Sequence[str]
+    rule: str  # for people to read
+    weights: dict[str, float]  # each member's say; equal where the rule has no weights
+    reads_features: bool  # the members' joined features, in place of their probabilities
+    load: Callable[[], Any]
+
+    @classmethod
+    def of(cls, members: Sequence[str], estimator: Any, reads_features: bool = False) -> "Fusion":
+        shares = estimator.weights_ if type(estimator) is MeanVote else np.full(len(members), 1 / len(members))
+        rule = re.sub(r" at 0x\w+", "", " ".join(repr(estimator).split()))
+        return cls(members, rule, dict(zip(members, shares.tolist(), strict=True)), reads_features, lambda: estimator)
 
     @cached_property
-    def estimator(self) -> Ensemble:
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # an SVM's iterations are capped
-            return clone(self.settings).fit(self.inputs, self.labels)
+    def estimator(self) -> Any:
+        return self.load()
 
-    @property
-    def weights(self) -> dict[str, float]:
-        """Each member's say; equal where the rule has no weights."""
-        equal = np.full(len(self.members), 1 / len(self.members))
-        return dict(zip(self.members, getattr(self.estimator, "weights_", equal).tolist(), strict=True))
+    def probabilities(self, inputs: np.ndarray, classes: int) -> np.ndarray:
+        """For a classifier that gives none: the softmax of its decisions, or else its calls."""
+        estimator, inputs = self.estimator, shaped_for(self.estimator, inputs)
+        if hasattr(estimator, "predict_proba"):
+            found = estimator.predict_proba(inputs)
+        elif hasattr(estimator, "decision_function"):
+            found = Tempered(estimator).predict_proba(inputs)
+        else:
+            return np.eye(classes)[estimator.predict(inputs)]
+        return found @ np.eye(classes)[getattr(estimator, "classes_", np.arange(classes))]
 
 
-def add_ensemble(
-    predictions: Predictions, name: str, ensemble: Ensemble, members: Sequence[str] | None = None
-) -> Predictions:
-    """Fit on each fold's validation rows, and on nothing else. The members default to all trained networks."""
+def shaped_for(rule: Any, inputs: np.ndarray) -> np.ndarray:
+    """(row, member, class) for a rule that says it takes three dimensions, and flat rows for any other."""
+    return inputs if get_tags(rule).input_tags.three_d_array else inputs.reshape(len(inputs), -1)
+
+
+def add_ensemble(predictions: Predictions, name: str, rule: Any, members: Sequence[str] | None = None) -> Predictions:
+    """Fit any scikit-learn classifier on each fold's validation rows, and on nothing else.
+
+    The members default to all the networks. A rule with no `random_state` gets one, so that it can be repeated.
+    """
+    if isinstance(rule, type) or not hasattr(rule, "__sklearn_tags__"):
+        raise InputError(f"A rule is a scikit-learn classifier, such as LogisticRegression(); not {rule!r}.")
+    fused = {model for (_, model), part in predictions.parts.items() if isinstance(part, Fusion)}
+    networks = [model for model in predictions.models if model not in fused]
+    if name in (*networks, *(members or ())):
+        raise InputError(f"'{name}' is a member's name. Give the ensemble another.")
+    for member in set(members or ()) - set(predictions.models):
+        raise unknown(f"member of {name}:", member, predictions.models)
+    seeds = {key: 0 for key, value in rule.get_params().items() if key.endswith("random_state") and value is None}
     tables, parts = [], {}
     for fold, rows in predictions.folds():
-        trained = [model for model in rows.models if not isinstance(predictions.parts.get((fold, model)), Fusion)]
-        own = tuple(members or trained)
-        if not set(own) <= set(rows.models):
-            continue
-        first, stacked = rows.select(model=own).stack(own)
-        validation = (first.table["role"] == "validation").to_numpy()
-        fusion = Fusion(own, ensemble, stacked[validation], first.truth[validation])
-        with suppress(NoSuchEnsemble):
-            tables.append(model_rows(first.table, name, fusion.estimator.predict_proba(stacked), predictions.classes))
-            parts[fold, name] = fusion
-    return predictions.extended(tables, parts)
+        own = list(members or (model for model in networks if model in rows.models))
+        if set(own) <= set(rows.models):
+            first, stacked = rows.select(model=own).stack(own)
+            validation = (first.table["role"] == "validation").to_numpy()
+            estimator = clone(rule).set_params(**seeds)
+            with suppress(NoSuchEnsemble):
+                estimator.fit(shaped_for(rule, stacked[validation]), first.truth[validation])
+                parts[fold, name] = fusion = Fusion.of(own, estimator)
+                found = fusion.probabilities(stacked, len(rows.classes))
+                tables.append(model_rows(first.table, name, found, rows.classes))
+    return _without(predictions, name).extended(tables, parts)
+
+
+def _without(predictions: Predictions, name: str) -> Predictions:
+    """An ensemble that is made again takes with it those that were built on the old one."""
+    above = {model for (_, model), part in predictions.parts.items() if name in getattr(part, "members", ())}
+    for model in above:
+        predictions = _without(predictions, model)
+    parts = {key: part for key, part in predictions.parts.items() if key[1] != name}
+    return replace(predictions, table=predictions.table[predictions.table["model"] != name], parts=parts)

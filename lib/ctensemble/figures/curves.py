@@ -1,6 +1,6 @@
 """ROC, confusion, calibration and training curves."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,6 @@ from sklearn.metrics import roc_curve
 
 from ctensemble.figures.style import COLOURS, PROTOCOL_COLOURS, one_panel, panels
 from ctensemble.predictions import Predictions
-from ctensemble.search import Search
 from ctensemble.stats.metrics import overall
 
 GRID = np.linspace(0, 1, 401)
@@ -110,16 +109,4 @@ def learning_curve(history: pd.DataFrame, protocol: str = "", ax: Axes | None = 
         )
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.set(xlabel="epoch", ylabel="loss")
-    return ax
-
-
-def convergence(searches: Mapping[str, Sequence[Search]], ax: Axes | None = None) -> Axes:
-    """The least validation error so far, as the mean over each optimiser's searches."""
-    ax = one_panel(ax, 3.4, 1.4)
-    for name, own in searches.items():
-        curve = pd.DataFrame([search.curve for search in own]).ffill(axis=1).mean()
-        ax.step(curve.index + 1, curve, where="post", label=f"{name}: {curve.iloc[-1]:.3f}")
-    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    ax.set(xlabel="evaluations", ylabel="least validation cost")
-    ax.legend()
     return ax

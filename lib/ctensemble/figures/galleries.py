@@ -19,11 +19,14 @@ def show_slice(picture: np.ndarray, heat: np.ndarray | None = None, ax: Axes | N
 
 
 def gallery(
-    pictures: Sequence[np.ndarray] | np.ndarray, titles: Sequence[str], masks: Sequence[np.ndarray] = ()
+    pictures: Sequence[np.ndarray] | np.ndarray,
+    titles: Sequence[str],
+    masks: Sequence[np.ndarray] = (),
+    heats: Sequence[np.ndarray | None] = (),
 ) -> Figure:
     figure, axes = panels(len(pictures), 1.85, columns=6, aspect=0.9)
     for index, (ax, picture, title) in enumerate(zip(axes, pictures, titles, strict=True)):
-        show_slice(picture, ax=ax).set_title(title, fontsize=8)
+        show_slice(picture, heats[index] if heats else None, ax).set_title(title, fontsize=8)
         if len(masks) and 0 < masks[index].mean() < 1:
             ax.contour(masks[index], [0.5], colors=COLOURS[1], linewidths=1.2, linestyles="solid")
     return figure

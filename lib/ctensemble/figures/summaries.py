@@ -1,14 +1,13 @@
-"""Scores side by side, and a segmenter's agreement with the truth."""
+"""Scores side by side."""
 
 from collections.abc import Mapping, Sequence
 
-import numpy as np
 import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ctensemble.figures.style import COLOURS, one_panel, panels
+from ctensemble.figures.style import COLOURS, one_panel
 
 MARKERS = "osD^vPX*"
 
@@ -54,26 +53,4 @@ def comparison(tables: Mapping[str, pd.DataFrame]) -> Figure:
         ax.legend().remove()
     axes[-1].set_xlabel("accuracy, with its 95% interval")
     figure.legend(handles=entries.values(), loc="outside upper center", ncols=4)
-    return figure
-
-
-def agreement(scores: pd.DataFrame) -> Figure:
-    """Cumulative frequency of Dice and Jaccard; correlation and Bland-Altman plots of lung area."""
-    figure, (frequency, scatter, differences) = panels(3, 3.3)
-    for name in "dice", "jaccard":
-        frequency.ecdf(scores[name], label=f"{name.title()}: mean {scores[name].mean():.3f}")
-    frequency.set(xlabel="overlap", ylabel="share of slices at or below")
-    frequency.legend(loc="upper left")
-
-    true, found = scores["true_area"], scores["found_area"]
-    scatter.axline((0, 0), slope=1, color="0.8", zorder=0)
-    scatter.scatter(true, found, s=10)
-    scatter.set(xlabel="true lung area (% of frame)", ylabel="found lung area", title=f"r = {true.corr(found):.3f}")
-
-    error = found - true
-    differences.scatter((true + found) / 2, error, s=10)
-    for level, dashes in zip(error.mean() + np.array([-1.96, 0, 1.96]) * error.std(), ("--", "-", "--"), strict=True):
-        differences.axhline(level, color=COLOURS[1], linestyle=dashes)
-    title = f"bias {error.mean():+.2f} ± {1.96 * error.std():.2f}"
-    differences.set(xlabel="mean of the two areas", ylabel="found − true", title=title)
     return figure

@@ -1,82 +1,82 @@
-"""From nodes and weights to a flat Keras model."""
+"""From any part of a Network back to a flat Keras model."""
 
-import zlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ctensemble.errors import InputError
-from ctensemble.models.backbones import backbone_graph, lookup
-from ctensemble.models.device import load_keras
-from ctensemble.models.graph import PIXELS, Node, leading_to
-from ctensemble.models.weights import Weights, pretrained
+from ctensemble.models.configs import revived
+from ctensemble.models.device import Model, Tensor, keras
+from ctensemble.models.fold import fold
+from ctensemble.models.network import PIXELS, Layer, Network, leading_to
+from ctensemble.models.trace import TENSOR
+from ctensemble.models.weights import Weights
 
-Model = Any  # keras.Model, which is imported only when one is built
 
-KERNELS = {
-    "Conv2D": {"kernel_initializer": "HeNormal"},
-    "DepthwiseConv2D": {"depthwise_initializer": "HeNormal"},
-    "Dense": {"kernel_initializer": "GlorotUniform"},
-} | {
-    cell: {"kernel_initializer": "GlorotUniform", "recurrent_initializer": "Orthogonal"}
-    for cell in ("SimpleRNN", "LSTM", "GRU")
-}
+def pixel_input(network: Network) -> dict[str, Tensor]:
+    return {PIXELS: keras.Input((network.size, network.size, 1))}
+
+
+def connect(
+    network: Network, inputs: Mapping[str, Tensor], outputs: Sequence[str], weights: Weights, precision: str = "float32"
+) -> dict[str, Tensor]:
+    """Every tensor on the way from `inputs` to `outputs`. Each layer is named as in the network."""
+    tensors, built = dict(inputs), {}
+    for node in leading_to([node for node in network.nodes if node.outputs[0] not in inputs], outputs):
+        new = node.layer not in built
+        if new:
+            built[node.layer] = _revive(network, node.layer, precision)
+        layer = built[node.layer]
+        if node.arguments is None:
+            made = layer(tensors[node.inputs[0]])
+        else:
+            args, kwargs = keras.tree.map_structure(
+                lambda value: tensors[value[len(TENSOR) :]] if str(value).startswith(TENSOR) else value,
+                revived(node.arguments, network.code),
+            )
+            if "training" in kwargs:
+                _pin(layer, kwargs.pop("training"))
+            made = layer(*args, **kwargs)
+        if new and network.layers[node.layer].weighted:
+            _load(layer, network.layers[node.layer], weights[node.layer])
+        tensors.update(zip(node.outputs, keras.tree.flatten(made), strict=True))
+    return tensors
+
+
+def _revive(network: Network, name: str, precision: str) -> Any:
+    layer = network.layers[name]
+    settings = layer.config["config"] | {"name": name}
+    if not layer.exact and "trainable" in settings and "'float32'" in str(settings.get("dtype")):
+        settings["dtype"] = precision
+    return revived(layer.config | {"config": settings}, network.code)
+
+
+def _pin(layer: Any, training: bool) -> None:
+    """Given as an argument, `training` would also hold for every layer that Keras calls after this one."""
+    layer.call = lambda *args, **kwargs: type(layer).call(layer, *args, **kwargs | {"training": training})
+
+
+def _load(layer: Any, described: Layer, arrays: list) -> None:
+    layer.set_weights(arrays)
+    if isinstance(layer, keras.layers.Normalization):  # it works from copies of its weights
+        layer.finalize_state()
+    for at, part in enumerate(layer._flatten_layers(include_self=False)):
+        part.trainable = at not in described.frozen_parts
 
 
 def build(
-    nodes: Sequence[Node],
-    shapes: Mapping[str, tuple[int, ...]],
-    outputs: Sequence[str],
-    weights: Weights,
-    precision: str = "float32",
-    seed: int = 0,
+    network: Network, inputs: Mapping[str, Tensor], outputs: Sequence[str], weights: Weights, precision: str = "float32"
 ) -> Model:
-    """A model from the tensors in `shapes` to `outputs`. Layers without `weights` start from `seed`."""
-    keras = load_keras()
-    policy = keras.DTypePolicy(precision)
-    tensors = {name: keras.Input(shape, name=name, dtype=policy.compute_dtype) for name, shape in shapes.items()}
-    inputs = list(tensors.values())
-    for node in leading_to(nodes, outputs):
-        layer = _layer(node, policy, seed, node.name in weights)
-        x = [tensors[name] for name in node.inputs]
-        if any(node.padding):
-            x = [keras.layers.ZeroPadding2D(node.padding, name=f"{node.name}.pad", dtype=policy)(x[0])]
-        tensors[node.name] = layer(x if len(x) > 1 else x[0])
-        if node.name in weights:
-            layer.set_weights(weights[node.name])
-    results = [tensors[name] for name in outputs]
-    return keras.Model(inputs if len(inputs) > 1 else inputs[0], results if len(results) > 1 else results[0])
+    """A model between two lists of tensors, with its frozen batch norms folded away."""
+    folded, weights = fold(network, weights, [*inputs, *outputs])
+    tensors = connect(folded, inputs, outputs, weights, precision)
+    return keras.Model(list(inputs.values()), [tensors[name] for name in outputs])
 
 
-def _layer(node: Node, policy: Any, seed: int, loaded: bool) -> Any:
-    keras = load_keras()
-    from ctensemble.models import layers
-
-    config = dict(node.config)
-    own_seed = zlib.crc32(f"{seed}/{node.name}".encode()) // 2
-    for argument, initializer in KERNELS.get(node.layer, {}).items():
-        config[argument] = "zeros" if loaded else getattr(keras.initializers, initializer)(seed=own_seed)
-    if node.layer == "Dropout":
-        config["seed"] = own_seed
-    if l2 := config.pop("l2", 0):
-        config["kernel_regularizer"] = keras.regularizers.L2(l2)
-    kind = getattr(layers, node.layer, None) or getattr(keras.layers, node.layer)
-    return kind(name=node.name, **{"dtype": policy} | config)
-
-
-def weights_of(model: Model) -> Weights:
-    """The layers' weights, without the state of their random number generators."""
-    return {layer.name: layer.get_weights() for layer in model.layers if layer.weights}
+def two_sided(logits: Tensor) -> Tensor:
+    """One logit, as before a sigmoid, stands for the second of two classes."""
+    return keras.ops.concatenate([logits * 0, logits], -1) if logits.shape[-1] == 1 else logits
 
 
 def set_weights(model: Model, weights: Weights) -> None:
     for layer in model.layers:
-        if layer.weights:
+        if layer.name in weights:
             layer.set_weights(weights[layer.name])
-
-
-def backbone(name: str, size: int) -> Model:
-    """A Keras model from grey pixels in 0..255, shape (n, size, size, 1), to the last feature map."""
-    graph = backbone_graph(name)
-    if size < lookup(name).smallest:
-        raise InputError(f"{name} needs an `image_size` of at least {lookup(name).smallest}, not {size}.")
-    return build(graph.nodes, {PIXELS: (size, size, 1)}, graph.stages[-1:], pretrained(name, graph.nodes))

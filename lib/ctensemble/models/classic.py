@@ -1,63 +1,66 @@
-"""ResNet, DenseNet and VGG, laid out and named as in timm's weight files."""
+"""ResNet, DenseNet and VGG as in timm's weight files, and a stand-in. Each returns its last map at each depth."""
 
 from collections.abc import Sequence
 
-from ctensemble.models.graph import Graph
+from ctensemble.models.blocks import conv, norm
+from ctensemble.models.device import Tensor, keras
 
 
-def _stem(graph: Graph, x: str, conv: str, norm: str, filters: int) -> str:
-    x = graph.norm(norm, graph.conv(conv, x, filters, 7, stride=2))
-    graph.stages.append(x)
+def _pooled(x: Tensor) -> Tensor:
     # After a ReLU nothing is below zero, so zero padding equals PyTorch's padding with minus infinity.
-    return graph.add("stem.pool", "MaxPooling2D", x, pad=(1, 1), pool_size=3, strides=2)
+    return keras.layers.MaxPooling2D(3, 2)(keras.layers.ZeroPadding2D(1, name="stem.pad")(x))
 
 
-def resnet(graph: Graph, x: str, depths: Sequence[int], bottleneck: bool) -> None:
-    x, channels = _stem(graph, x, "conv1", "bn1", 64), 64
+def resnet(x: Tensor, depths: Sequence[int], bottleneck: bool) -> list[Tensor]:
+    stages = [norm(conv(x, "conv1", 64, 7, stride=2), "bn1")]
+    x = _pooled(stages[0])
     for stage, depth in enumerate(depths):
         width = 64 * 2**stage
         for index in range(depth):
-            graph.start_block()
-            name, stride = f"layer{stage + 1}.{index}", 2 if stage and not index else 1
+            name, stride, shortcut = f"layer{stage + 1}.{index}", 2 if stage and not index else 1, x
             convs = [(width, 3, stride), (width, 3, 1)]
             if bottleneck:
                 convs = [(width, 1, 1), (width, 3, stride), (4 * width, 1, 1)]
-            shortcut = x
-            if channels != convs[-1][0]:
-                channels = convs[-1][0]
-                shortcut = graph.conv(f"{name}.downsample.0", x, channels, 1, stride)
-                shortcut = graph.norm(f"{name}.downsample.1", shortcut, None)
-            for step, conv in enumerate(convs, 1):
-                x = graph.conv(f"{name}.conv{step}", x, *conv)
-                x = graph.norm(f"{name}.bn{step}", x, "relu" if step < len(convs) else None)
-            x = graph.activate(graph.add(f"{name}.add", "Add", x, shortcut))
-        graph.stages.append(x)
+            if x.shape[-1] != convs[-1][0]:
+                shortcut = norm(conv(x, f"{name}.downsample.0", convs[-1][0], 1, stride), f"{name}.downsample.1", None)
+            for step, shape in enumerate(convs, 1):
+                x = norm(conv(x, f"{name}.conv{step}", *shape), f"{name}.bn{step}", "relu" if convs[step:] else None)
+            x = keras.layers.Activation("relu")(keras.layers.Add()([x, shortcut]))
+        stages.append(x)
+    return stages
 
 
-def densenet(graph: Graph, x: str, depths: Sequence[int]) -> None:
-    x, channels = _stem(graph, x, "features.conv0", "features.norm0", 64), 64
+def densenet(x: Tensor, depths: Sequence[int]) -> list[Tensor]:
+    stages = [norm(conv(x, "features.conv0", 64, 7, stride=2), "features.norm0")]
+    x = _pooled(stages[0])
     for stage, depth in enumerate(depths, 1):
         for index in range(1, depth + 1):
-            graph.start_block()
             name = f"features.denseblock{stage}.denselayer{index}"
-            new = graph.conv(f"{name}.conv1", graph.norm(f"{name}.norm1", x), 128)
-            new = graph.conv(f"{name}.conv2", graph.norm(f"{name}.norm2", new), 32, 3)
-            x, channels = graph.add(f"{name}.concat", "Concatenate", x, new), channels + 32
+            new = conv(norm(x, f"{name}.norm1"), f"{name}.conv1", 128)
+            x = keras.layers.Concatenate()([x, conv(norm(new, f"{name}.norm2"), f"{name}.conv2", 32, 3)])
         name, last = f"features.transition{stage}", stage == len(depths)
-        x = graph.norm("features.norm5" if last else f"{name}.norm", x)
-        graph.stages.append(x)
+        stages.append(x := norm(x, "features.norm5" if last else f"{name}.norm"))
         if not last:
-            channels //= 2
-            x = graph.add(f"{name}.pool", "AveragePooling2D", graph.conv(f"{name}.conv", x, channels), pool_size=2)
+            x = keras.layers.AveragePooling2D(2)(conv(x, f"{name}.conv", x.shape[-1] // 2))
+    return stages
 
 
-def vgg(graph: Graph, x: str, depths: Sequence[int]) -> None:
-    position = 0
+def vgg(x: Tensor, depths: Sequence[int]) -> list[Tensor]:
+    stages, position = [], 0
     for width, depth in zip((64, 128, 256, 512, 512), depths, strict=True):
-        graph.start_block()
         for _ in range(depth):
-            x = graph.conv(f"features.{position}", x, width, 3, use_bias=True, activation="relu")
+            x = conv(x, f"features.{position}", width, 3, use_bias=True, activation="relu")
             position += 2
-        x = graph.add(f"features.{position}", "MaxPooling2D", x, pool_size=2)
+        stages.append(x := keras.layers.MaxPooling2D(2)(x))
         position += 1
-        graph.stages.append(x)
+    return stages
+
+
+def stand_in(x: Tensor, widths: Sequence[int], kernel: int) -> list[Tensor]:
+    """A network small enough for the demo to train in a moment."""
+    stages = []
+    for index, width in enumerate(widths):
+        x = conv(x, f"block{index}.conv", width, 3 if index else kernel, stride=2 if index < 2 else 1)
+        x = norm(x, f"block{index}.bn")
+        stages.append(x := keras.layers.MaxPooling2D(2)(x) if index == 2 else x)
+    return stages

@@ -6,10 +6,11 @@ import platform
 import tempfile
 from dataclasses import dataclass
 from functools import cache
+from importlib import import_module
 from typing import Any
 
 from ctensemble.errors import unknown
-from ctensemble.hardware import installed_gpus, processor_facts, usable_gpus
+from ctensemble.models.hardware import installed_gpus, processor_facts, usable_gpus
 
 PRECISIONS = ("float32", "mixed_bfloat16", "mixed_float16")
 
@@ -38,20 +39,32 @@ def load_keras() -> Any:
         standard_error = os.dup(2)
         os.dup2(notices.fileno(), 2)
         try:
-            import keras
-
+            keras = import_module("keras")
             usable_gpus(keras.backend.backend())
         finally:
             os.dup2(standard_error, 2)
             os.close(standard_error)
     logging.getLogger("tensorflow").setLevel(logging.ERROR)
+    import_module("ctensemble.models.layers")  # so that saved models find them
     keras.config.disable_traceback_filtering()  # it wraps every call, which slows building
     return keras
 
 
+class _Keras:
+    """Keras, imported when it is first used: that takes seconds, and reading a run needs none of it."""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(load_keras(), name)
+
+
+keras: Any = _Keras()
+Model = Any  # keras.Model
+Tensor = Any  # keras.KerasTensor
+
+
 @cache
 def device() -> Device:
-    backend = load_keras().backend.backend()
+    backend = keras.backend.backend()
     gpus, installed = usable_gpus(backend), installed_gpus()
     processor = processor_facts()
     if gpus:

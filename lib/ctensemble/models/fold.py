@@ -6,35 +6,39 @@ from dataclasses import replace
 
 import numpy as np
 
-from ctensemble.models.graph import Node
+from ctensemble.models.network import Network, Node
 from ctensemble.models.weights import Weights
 
+CONVOLUTIONS = ("Conv2D", "DepthwiseConv2D")
 
-def fold(nodes: Sequence[Node], weights: Weights, outputs: Sequence[str]) -> tuple[list[Node], Weights]:
-    """The same function for inference, in fewer layers. A merged node takes the name of the last in it."""
-    readers = Counter([*outputs, *(name for node in nodes for name in node.inputs)])
-    folded: dict[str, Node] = {}
-    weights = dict(weights)
-    for node in nodes:
-        conv = folded.get(node.inputs[0])
-        if (
-            node.layer not in ("BatchNormalization", "Activation")
-            or conv is None
-            or conv.layer not in ("Conv2D", "DepthwiseConv2D")
-            or "activation" in conv.config
-            or readers[conv.name] > 1
-        ):
-            folded[node.name] = node
-            continue
-        arrays = weights.pop(folded.pop(conv.name).name)
-        if node.layer == "Activation":
-            change = node.config
-        else:
-            gamma, beta, mean, variance = weights[node.name]
-            scale = gamma / np.sqrt(variance + node.config["epsilon"])
-            bias = arrays[1] if conv.config["use_bias"] else 0
-            arrays = [arrays[0] * (scale if conv.layer == "Conv2D" else scale[:, None]), beta + (bias - mean) * scale]
-            change = {"use_bias": True}
-        weights[node.name] = arrays
-        folded[node.name] = replace(conv, name=node.name, config=conv.config | change)
-    return list(folded.values()), weights
+
+def fold(network: Network, weights: Weights, kept: Sequence[str]) -> tuple[Network, Weights]:
+    """The same function in fewer layers. The tensors in `kept` stay."""
+    readers = Counter([*kept, *(name for node in network.nodes for name in node.inputs)])
+    layers, weights = dict(network.layers), dict(weights)
+    made_by: dict[str, Node] = {}
+    for node in network.nodes:
+        before, step, change = made_by.get(node.inputs[0]), layers[node.layer], None
+        if before and before.layer in weights and readers[node.inputs[0]] == 1 and not step.trains:
+            conv, arrays, settings = layers[before.layer], weights[before.layer], step.config["config"]
+            plain = conv.config["class_name"] in CONVOLUTIONS and not conv.trains and not conv.exact
+            if plain and conv.config["config"]["activation"] == "linear":
+                if step.config["class_name"] == "Activation" and not step.exact:
+                    change = {"activation": settings["activation"]}
+                elif step.config["class_name"] == "BatchNormalization" and settings["axis"] in (-1, 3):
+                    change, arrays = {"use_bias": True}, _normalised(arrays, weights[node.layer], settings)
+        if before and change:
+            name = f"folded{node.outputs[0]}"
+            layers[name] = conv._replace(config=conv.config | {"config": conv.config["config"] | change})
+            weights[name] = arrays
+            node = made_by.pop(node.inputs[0])._replace(layer=name, outputs=node.outputs)
+        made_by[node.outputs[0]] = node
+    return replace(network, layers=layers, nodes=list(made_by.values())), weights
+
+
+def _normalised(conv: list[np.ndarray], norm: list[np.ndarray], settings: dict) -> list[np.ndarray]:
+    (kernel, *bias), (*affine, mean, variance) = conv, norm
+    scale = (affine[0] if settings["scale"] else 1) / np.sqrt(variance + settings["epsilon"])
+    shift = (affine[-1] if settings["center"] else 0) + (sum(bias) - mean) * scale
+    depthwise = kernel.shape[-1] != len(scale)
+    return [kernel * (scale.reshape(kernel.shape[2:]) if depthwise else scale), shift]

@@ -9,6 +9,7 @@ from keras import ops
 PRETRAINED_GRID = 37  # DINOv2 learned its positions at 518 px, in patches of 14
 
 
+@keras.saving.register_keras_serializable("ctensemble")
 class Tokens(keras.Layer):
     """A grid of patches to a sequence that starts with the class token and knows its positions."""
 
@@ -24,6 +25,7 @@ class Tokens(keras.Layer):
         return ops.concatenate([ops.zeros_like(tokens[:, :1]) + self.first + self.positions[:, :1], tokens], axis=1)
 
 
+@keras.saving.register_keras_serializable("ctensemble")
 class PatchGrid(keras.Layer):
     """A sequence of tokens back to a feature map, without the class token."""
 
@@ -32,6 +34,7 @@ class PatchGrid(keras.Layer):
         return ops.reshape(tokens[:, 1:], (-1, side, side, tokens.shape[-1]))
 
 
+@keras.saving.register_keras_serializable("ctensemble")
 class SelfAttention(keras.Layer):
     """Attention over queries, keys and values that are already projected."""
 
@@ -47,6 +50,7 @@ class SelfAttention(keras.Layer):
         return ops.reshape(ops.transpose(ops.matmul(attention, value), (0, 2, 1, 3)), (-1, length, width))
 
 
+@keras.saving.register_keras_serializable("ctensemble")
 class Scale(keras.Layer):
     """A learned factor for each channel."""
 

@@ -1,30 +1,25 @@
-"""Pretrained weights: fetching them, and turning PyTorch's layout into Keras's."""
+"""Weights in files: a fit's own, and pretrained ones in PyTorch's layout."""
 
 import os
-from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
-from ctensemble.arrays import Arrays, load_arrays, save_arrays
 from ctensemble.errors import InputError
-from ctensemble.files import file_digest
-from ctensemble.models.backbones import backbone_graph, lookup
-from ctensemble.models.graph import Node
+from ctensemble.models.device import Model
+from ctensemble.storage.arrays import load_arrays, save_arrays
+from ctensemble.storage.files import digest
 
-Weights = dict[str, list[np.ndarray]]  # for each node, in the order of its Keras layer
+Weights = dict[str, list[np.ndarray]]  # for each layer, in Keras's order
 
 TENSORS = ("weight", "bias", "running_mean", "running_var", "lambda1", "cls_token", "position_embeddings")
 AXES = {"Conv2D": (2, 3, 1, 0), "DepthwiseConv2D": (2, 3, 0, 1), "Dense": (1, 0)}
 
 
-def weight_file(name: str) -> Path | None:
-    """The backbone's file, from the folder in CTENSEMBLE_WEIGHTS or else the hub. None for a stand-in."""
-    repository = lookup(name).repository
-    if repository is None:
-        return None
+def pretrained_file(name: str, repository: str) -> Path:
+    """From the folder in CTENSEMBLE_WEIGHTS, or else from the hub."""
     own = Path(os.environ.get("CTENSEMBLE_WEIGHTS", "")) / f"{name}.safetensors"
     return own if "CTENSEMBLE_WEIGHTS" in os.environ and own.exists() else _download(name, repository)
 
@@ -45,45 +40,28 @@ def _download(name: str, repository: str) -> Path:
         ) from error
 
 
-def weights_digest(name: str) -> str:
-    path = weight_file(name)
-    return _digest(path, path.stat().st_mtime_ns) if path else "none"
-
-
-@cache
-def _digest(path: Path, modified: int) -> str:
-    return file_digest(path)
-
-
-def pretrained(name: str, nodes: Sequence[Node]) -> Weights:
-    """The pretrained weights of those nodes that belong to the backbone."""
-    path = weight_file(name)
-    if path is None:
-        return {}
-    own = {node.name for node in backbone_graph(name).nodes}
-    weights: Weights = {}
+def load_pretrained(model: Model, path: Path) -> None:
     try:
         with safe_open(path, "np") as file:
             held = set(file.keys())
-            for node in (node for node in nodes if node.name in own):
-                tensors = [file.get_tensor(key) for tensor in TENSORS if (key := f"{node.name}.{tensor}") in held]
-                if tensors and node.layer in AXES:
-                    tensors[0] = tensors[0].transpose(AXES[node.layer])
-                if tensors:
-                    weights[node.name] = tensors
-                elif node.layer in (*AXES, "BatchNormalization"):
-                    raise InputError(f"{path} is not a weight file of {name}: it has nothing for {node.name}.")
+            for layer in (layer for layer in model.layers if layer.weights):
+                tensors = [file.get_tensor(key) for tensor in TENSORS if (key := f"{layer.name}.{tensor}") in held]
+                if not tensors:
+                    raise InputError(f"{path} is not a weight file of {model.name}: it has nothing for {layer.name}.")
+                layer.set_weights(
+                    [tensors[0].transpose(AXES.get(type(layer).__name__, range(tensors[0].ndim))), *tensors[1:]]
+                )
     except SafetensorError as error:
-        raise InputError(f"The weights of {name} in {path} are damaged: {error}. Delete the file.") from error
-    return weights
+        raise InputError(f"The weights of {model.name} in {path} are damaged: {error}. Delete the file.") from error
 
 
-def flatten(weights: Weights) -> Arrays:
-    return {f"{name}/{index:05}": array for name, arrays in weights.items() for index, array in enumerate(arrays)}
+def weights_digest(weights: Weights) -> str:
+    return digest(list(weights), *(array.tobytes() for arrays in weights.values() for array in arrays))
 
 
 def save_weights(path: Path, weights: Weights, note: object = None) -> None:
-    save_arrays(path, flatten(weights), note)
+    flat = {f"{name}/{index:05}": array for name, arrays in weights.items() for index, array in enumerate(arrays)}
+    save_arrays(path, flat, note)
 
 
 def load_weights(path: Path) -> Weights:

@@ -1,36 +1,54 @@
 """The top of a paper's report: its published figure, ours under its protocol, and ours leak-free."""
 
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from ctensemble.library import paper_folder
+from ctensemble.recipe import SCHEDULE, WHOLE_RUN, Recipe
 from ctensemble.report import html
-from ctensemble.report.tables import with_interval
+from ctensemble.report.page import Page
+from ctensemble.report.tables import score_text
+from ctensemble.runs.making import run_files
 from ctensemble.runs.run import Run
+from ctensemble.runs.tables import to_csv
 
 CAVEAT = (
     "Brackets are 95% intervals from a bootstrap over groups of patients. They leave out the variance of retraining."
 )
 
 
-def published(paper: str) -> pd.DataFrame:
+def published(paper: str | Path) -> pd.DataFrame:
     """`published.csv`: what the paper reports, for its own models and those that it compares with."""
-    path = paper_folder(paper) / "published.csv"
+    path = (paper_folder(paper) if isinstance(paper, str) else paper) / "published.csv"
     return pd.read_csv(path) if path.exists() else pd.DataFrame(columns=["table", "data", "model", "accuracy"])
 
 
-def published_table(paper: str, table: str) -> pd.DataFrame:
+def published_table(paper: str | Path, table: str) -> pd.DataFrame:
     rows = published(paper)
     rows = rows[rows["table"] == table].drop(columns="table").dropna(axis=1, how="all").convert_dtypes()
     return rows.assign(**rows.select_dtypes("Float64").map("{:g}".format, na_action="ignore"))
 
 
-def claim(paper: str, data: str) -> dict[str, Any] | None:
+def claim(paper: Path, data: str) -> dict[str, Any] | None:
     """The paper's headline on this data, or else on the first data that it reports."""
     rows = published(paper)
     rows = rows[rows["table"] == "headline"].sort_values("data", key=lambda names: names != data, kind="stable")
     return {"data": rows["data"].iloc[0], "accuracy": float(rows["accuracy"].iloc[0])} if len(rows) else None
+
+
+def settings_table(recipe: Recipe) -> pd.DataFrame:
+    """The settings in force: the paper's own, then those that every recipe has."""
+    names = sorted(recipe.values, key=lambda name: name in WHOLE_RUN | SCHEDULE)
+    rows = [(key, _shown(recipe.values[key]), _shown(recipe.paper[key]) * (key in recipe.changes)) for key in names]
+    return pd.DataFrame(rows, columns=["setting", "in force", "the paper's, if it differs"])
+
+
+def publish_run(page: Page, run: Run, seconds: float | None = None) -> None:
+    folder, files = run_files(run, seconds)
+    files["tables/answer.csv"] = to_csv(answer_table(run))
+    page.publish(folder, answer(run, page.qualified("")), run.info, files)
 
 
 def answer_table(run: Run) -> pd.DataFrame:
@@ -45,7 +63,7 @@ def answer_table(run: Run) -> pd.DataFrame:
                 "figure": "Ours, leak-free" if protocol == "leak-free" else "Ours, published protocol",
                 "data": data["shown_as"],
             }
-            | {metric: with_interval(*score[["value", "low", "high"]]) for metric, score in scores.items()}
+            | {metric: score_text(score) for metric, score in scores.items()}
             | {"n": f"{scores['auc']['n']:,.0f} {run.level}s"}
         )
     return pd.DataFrame(rows).fillna("")
@@ -61,7 +79,7 @@ def answer(run: Run, caption: str) -> str:
     )
     verdict = (
         f"{where}, {run.model} reaches accuracy {accuracy['value']:.1%} ({accuracy['low']:.1%} to "
-        f"{accuracy['high']:.1%}) and AUC {with_interval(*auc[['value', 'low', 'high']])}."
+        f"{accuracy['high']:.1%}) and AUC {score_text(auc)}."
     )
     notes = [_against_shortcuts(run)] if info["shortcuts"] and run.protocol == "leak-free" else []
     if info["claim"] and info["claim"]["data"] != info["data"]["known_as"]:
@@ -71,10 +89,12 @@ def answer(run: Run, caption: str) -> str:
     changes = "; ".join(
         f"{name} {_shown(here)} (paper: {_shown(there)})" for name, (there, here) in info["changes"].items()
     )
-    notes.append(
-        f"Preset {info['settings']['preset']}. "
-        + (f"Changed from the paper preset: {changes}." if changes else "No setting differs from the paper preset.")
-    )
+    if preset := info["settings"].get("preset"):
+        changed = (
+            f"Changed from the paper preset: {changes}." if changes else "No setting differs from the paper preset."
+        )
+        notes.append(f"Preset {preset}. {changed}")
+    notes.append(f"Members: {', '.join(run.members)}." + f" Rule: {run.rule}." * bool(run.rule))
     if info["differences"]:
         notes.append(f"Different from the paper in every preset: {'; '.join(info['differences'])}.")
     device = info["device"]

@@ -52,6 +52,13 @@ def picture(content: bytes, kind: str, title: str) -> str:
     return f'<img alt="{escape(title)}" src="{source}">{caption(title)}'
 
 
+def markdown(text: str) -> str:
+    """A notebook's own prose."""
+    from nbconvert.filters import markdown2html
+
+    return markdown2html(text)
+
+
 def document(title: str, body: str) -> str:
     style = Path(__file__).with_name("report.css").read_text(encoding="utf-8")
     return (

@@ -1,105 +1,124 @@
-"""A notebook's page: it shows tables and figures, and keeps them until the folder is written."""
+"""A page: it shows tables and figures, and keeps them until its folder and report are written."""
 
-from collections.abc import Iterable
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+from urllib.parse import quote
 
 import pandas as pd
 from IPython.display import HTML, display
 
-from ctensemble import cache
 from ctensemble.data.cohort import Cohort
 from ctensemble.figures.style import Drawn, render, use_style
-from ctensemble.files import write
+from ctensemble.library import RUNNING, running_notebook
 from ctensemble.report import html
+from ctensemble.report.cells import reported_cells, title_of
 from ctensemble.report.pseudonyms import Pseudonyms
-from ctensemble.runs.folder import OutputFolder
+from ctensemble.runs.folder import Files, OutputFolder
 from ctensemble.runs.tables import to_csv
+from ctensemble.storage import cache
+from ctensemble.storage.files import read_json
+
+
+class Block(NamedTuple):
+    markup: str
+    files: Files
+    cell: str  # the code that made it
+    runs: set[str]  # the identities of those that it describes
 
 
 class Page:
-    """Nothing reaches the folder before `finish`, so a run that fails cannot damage an earlier one."""
+    """Nothing reaches the folder before `publish`, so a run that fails cannot damage an earlier one.
 
-    def __init__(self, folder: OutputFolder, cohort: Cohort | None = None, synthetic: bool = False) -> None:
+    `namespace` is the notebook's `globals()`. Without one, nothing is displayed.
+    """
+
+    def __init__(
+        self, title: str, cohort: Cohort | None = None, synthetic: bool = False, namespace: Mapping[str, Any] = {}
+    ) -> None:
         use_style()
-        self.folder, self.pseudonyms = folder, Pseudonyms(cohort)
-        self.files: dict[str, bytes | str | Path] = {}
+        self.title, self.namespace, self.pseudonyms = title, namespace, Pseudonyms(cohort)
+        self.blocks: dict[str, Block] = {}
         self.inferred = cohort is not None and cohort.inferred
-        self._finished = False
         self._banners = html.banner(html.SYNTHETIC) * (synthetic or cohort is not None and cohort.synthetic)
-        self._open()
+        if self._banners:
+            self.aside(self._banners)
 
-    def _open(self) -> None:
-        # The metadata tells `ctensemble report` where this notebook's results lie.
-        self._metadata = {"ctensemble": {"folder": str(self.folder.path.resolve()), "marker": self.folder.marker}}
-        waiting = HTML(self._banners + html.note("The answer appears here once the last cell has run."))
-        self._top = display(waiting, display_id=True, metadata=self._metadata)
+    @property
+    def cell(self) -> str:
+        return self.namespace.get("In", [""])[-1].strip()
 
-    def _show(self, markup: str) -> None:
-        display(HTML(markup))
+    def belongs_to(self, name: str) -> set[str]:
+        return set()
 
-    def _show_picture(self, content: bytes, kind: str, caption: str) -> None:
-        display(
-            {f"image/{kind}": content, "text/plain": caption}, metadata={f"image/{kind}": {"alt": caption}}, raw=True
-        )
-        self._show(html.caption(caption))
+    def _display(self, shown: Any, **options: Any) -> None:
+        if "In" in self.namespace:
+            display(shown, **options)
 
-    def _keep(self, name: str, content: bytes | str) -> None:
-        self.files[name] = content
-        if self._finished:  # a cell that is run again in JupyterLab
-            write(self.folder.path / name, content)
+    def aside(self, markup: str) -> None:
+        """Shown in the notebook, and not in the report."""
+        self._display(HTML(markup), metadata={"ctensemble": {"aside": True}})
+
+    def _add(self, name: str, markup: str, files: Files | None = None) -> None:
+        self.blocks[name] = Block(markup, files or {}, self.cell, self.belongs_to(name))
+
+    def _show(self, name: str, markup: str, files: Files | None = None) -> None:
+        self._add(name, markup, files)
+        self._display(HTML(markup))
 
     def qualified(self, caption: str) -> str:
         return caption + " Patients are inferred groups." * self.inferred
 
     def table(self, name: str, table: pd.DataFrame, caption: str) -> None:
-        shown = self.pseudonyms.hide(table)
-        self._keep(f"tables/{name}.csv", to_csv(shown))
-        self._show(html.table(shown, self.qualified(caption)))
+        shown, file = self.pseudonyms.hide(table), f"tables/{name}.csv"
+        self._show(file, html.table(shown, self.qualified(caption)), {file: to_csv(shown)})
 
     def figure(self, name: str, drawn: Drawn, caption: str) -> None:
         """Plots are saved as PNG. Whatever shows a scan's pixels is saved as JPEG."""
         content, kind = render(drawn)
-        self._keep(f"figures/{name}.{'jpg' if kind == 'jpeg' else kind}", content)
-        self._show_picture(content, kind, caption)
+        file, mime = f"figures/{name}.{'jpg' if kind == 'jpeg' else kind}", f"image/{kind}"
+        self._add(file, html.picture(content, kind, caption), {file: content})
+        self._display({mime: content, "text/plain": caption}, metadata={mime: {"alt": caption}}, raw=True)
+        self._display(HTML(html.caption(caption)))
 
     def note(self, text: str) -> None:
-        self._show(html.note(text))
+        self._show(text, html.note(text))
 
     def bullets(self, items: Iterable[str]) -> None:
-        self._show(html.bullets(items))
+        self._show(markup := html.bullets(items), markup)
 
-    def publish(self, answer: str, info: dict[str, Any]) -> None:
-        """Write the folder, and put `answer`, which is HTML, at the top."""
+    def publish(self, folder: OutputFolder, answer: str, info: dict[str, Any], files: Files | None = None) -> None:
+        """Write the folder whole, and end the notebook with `answer`, which is HTML, and a link to the report."""
+        answer, files = self._banners + answer + html.note(html.NOT_A_DEVICE), dict(files or {})
+        notebook = running_notebook() if "In" in self.namespace else None
+        for block in self.blocks.values():
+            files |= block.files
         if len(key := self.pseudonyms.key):
-            self.files["pseudonyms.csv"] = to_csv(key)
-        self.folder.write(self.files, info)
-        self._finished = True
-        self._close(self._banners + answer + html.note(html.NOT_A_DEVICE))
+            files["pseudonyms.csv"] = to_csv(key)
+        if not notebook or str(notebook) != os.environ.get(RUNNING):  # the command writes it from the whole notebook
+            files["report.html"] = self._report(answer, reported_cells(read_json(notebook)) if notebook else [])
+        folder.write(files, info)
+        # The metadata tells `ctensemble report` which output is the answer, and where the results lie.
+        place = {"folder": str(folder.path.resolve()), "marker": folder.marker, "identity": folder.identity}
+        self._display(HTML(answer), metadata={"ctensemble": place})
+        report = folder.path / "report.html"
+        link = quote(Path(os.path.relpath(report, notebook.parent if notebook else ".")).as_posix())
+        self.aside(f'<p>Report: <a href="{link}">{html.escape(str(report))}</a></p>')
         cache.trim()
 
-    def _close(self, top: str) -> None:
-        if self._top is not None:
-            self._top.update(HTML(top), metadata=self._metadata)
-
-
-class PlainPage(Page):
-    """A page with no notebook behind it, which writes `report.html` itself."""
-
-    def __init__(self, title: str, folder: OutputFolder, cohort: Cohort) -> None:
-        self._title = title
-        self._blocks: list[str] = []
-        super().__init__(folder, cohort)
-
-    def _open(self) -> None:
-        pass
-
-    def _show(self, markup: str) -> None:
-        self._blocks.append(markup)
-
-    def _show_picture(self, content: bytes, kind: str, caption: str) -> None:
-        self._show(html.picture(content, kind, caption))
-
-    def _close(self, top: str) -> None:
-        body = f"<h1>{html.escape(self._title)}</h1>{top}{''.join(self._blocks)}"
-        write(self.folder.path / "report.html", html.document(self._title, body))
+    def _report(self, answer: str, cells: list[dict[str, Any]]) -> str:
+        """The saved notebook's prose around the blocks. Those of an unsaved cell follow the block before them."""
+        sources, place = ["".join(cell["source"]).strip() for cell in cells], 0
+        made: dict[int, str] = defaultdict(str)
+        for block in self.blocks.values():
+            place = sources.index(block.cell) if block.cell in sources else place
+            made[place] += block.markup
+        prose = [
+            html.markdown(text) if cell["cell_type"] == "markdown" else ""
+            for cell, text in zip(cells, sources, strict=True)
+        ]
+        first, *others = prose or [f"<h1>{html.escape(self.title)}</h1>"]
+        body = first + answer + made[0] + "".join(text + made[at] for at, text in enumerate(others, 1))
+        return html.document(title_of(cells, self.title), body)

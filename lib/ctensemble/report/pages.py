@@ -1,100 +1,97 @@
 """Opening the pages of the notebooks that are not a paper's: audit, compare and explore."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
-
-import pandas as pd
 
 from ctensemble import library
 from ctensemble.audit.audit import Audit
-from ctensemble.audit.groups import with_groups
-from ctensemble.compare import Named, data_name, open_runs
+from ctensemble.data.groups import with_groups
 from ctensemble.data.load import load_cohort
-from ctensemble.files import digest
-from ctensemble.parameters import given_parameters, like, places
+from ctensemble.errors import InputError
+from ctensemble.parameters import given_parameters, places
 from ctensemble.protocols import Plan
-from ctensemble.recipe import SHARED
+from ctensemble.recipe import WHOLE_RUN
 from ctensemble.report import html
+from ctensemble.report.execute import execute
 from ctensemble.report.page import Page
-from ctensemble.report.tables import with_interval
-from ctensemble.runs.folder import OutputFolder
+from ctensemble.report.tables import score_text
+from ctensemble.runs.compare import Named, data_name, open_runs
+from ctensemble.runs.folder import Files, OutputFolder
 from ctensemble.runs.run import Run, load_run
 from ctensemble.runs.tables import to_csv
+from ctensemble.settings import like
+from ctensemble.storage.files import digest
 
 
 class AuditPage(Page):
     def __init__(self, parameters: Mapping[str, Any]) -> None:
-        settings = {name: SHARED[name] for name in ("folds", "split_seed", "window", "max_slices")}
-        given = given_parameters(parameters, ["data", "labels", "positive", "out", *settings])
+        library.enter_project()
+        settings = {name: WHOLE_RUN[name] for name in ("folds", "split_seed", "window", "max_slices")}
+        given = given_parameters(parameters, ["data", "labels", "positive", "out"], settings)
         settings |= {name: like(name, given[name], value) for name, value in settings.items() if name in given}
         reading = {name: settings[name] for name in ("window", "max_slices")}
         cohort = load_cohort(
-            places(given.get("data", "phantom")), labels=given.get("labels"), positive=given.get("positive"), **reading
+            places(given.get("data", "phantom")),
+            labels=given.get("labels") and library.typed_path(given["labels"]),
+            positive=given.get("positive"),
+            **reading,
         )
         self.cohort = cohort = with_groups(cohort)
         self.audit = Audit(cohort, Plan(settings["folds"], settings["split_seed"]), across_sites=True)
         identity = digest(settings, cohort.positive, cohort.fingerprint)
-        super().__init__(OutputFolder.of(given.get("out"), "audit", f"audit-{cohort.name}", identity), cohort)
+        self.folder = OutputFolder.of(given.get("out"), "audit", f"audit-{cohort.name}", identity)
+        super().__init__("Audit", cohort, namespace=parameters)
 
     def finish(self) -> None:
-        self.files["cohort.csv"] = to_csv(self.cohort.table[["image", "label", "patient", "group", "site", "split"]])
-        self.files["metrics.csv"] = to_csv(self.audit.shortcuts)
-        self.publish("<h2>Findings</h2>" + html.bullets(self.audit.findings), {"findings": self.audit.findings})
+        table, findings = (
+            self.cohort.table[["image", "label", "patient", "group", "site", "split"]],
+            self.audit.findings,
+        )
+        files: Files = {"cohort.csv": to_csv(table), "metrics.csv": to_csv(self.audit.shortcuts)}
+        self.publish(self.folder, "<h2>Findings</h2>" + html.bullets(findings), {"findings": findings}, files)
 
 
-def phantom_runs(names: Sequence[str]) -> list[str]:
-    from ctensemble.execute import execute
-
-    return [str(execute(library.find_notebook(name), {}).parent) for name in names]
+def phantom_runs() -> list[str]:
+    """Whatever data and folder the papers' notebooks were edited to name."""
+    parameters = dict.fromkeys(("labels", "positive", "out", "scheduler")) | {"data": "phantom", "preset": "demo"}
+    return [str(execute(library.find_notebook(name), parameters).parent) for name in library.papers()]
 
 
 class ComparePage(Page):
     def __init__(self, parameters: Mapping[str, Any]) -> None:
+        library.enter_project()
         given = given_parameters(parameters, ["runs", "out"])
-        self.runs: Named = open_runs(places(given["runs"]) if "runs" in given else phantom_runs(library.papers()))
+        self.runs: Named = open_runs(places(given["runs"]) if "runs" in given else phantom_runs())
         facts = [run.info for run in self.runs.values()]
-        folder = OutputFolder.of(
+        self.folder = OutputFolder.of(
             given.get("out"), "compare", "compare", digest(sorted(info["identity"] for info in facts))
         )
-        super().__init__(folder, synthetic=any(info["data"]["synthetic"] for info in facts))
-
-    def overview(self, runs: Named) -> pd.DataFrame:
-        rows = []
-        for name, run in runs.items():
-            claim, timings = run.info["claim"], run.info["timings"]
-            row = {"run": name, "preset": run.info["settings"]["preset"], "level": run.level}
-            row["the paper's accuracy"] = f"{claim['accuracy']:.4f} on {claim['data']}" if claim else ""
-            for protocol, metric in ("published", "accuracy"), ("leak-free", "accuracy"), ("leak-free", "auc"):
-                score = run.score(metric, protocol=protocol) if protocol in run.predictions.protocols else None
-                row[f"ours, {protocol}: {metric}"] = (
-                    "" if score is None else with_interval(*score[["value", "low", "high"]])
-                )
-            rows.append(
-                row
-                | {
-                    "run, min": f"{timings['first_seconds'] / 60:.1f}",
-                    "training, min": f"{timings['training_seconds'] / 60:.1f}",
-                }
-            )
-        return pd.DataFrame(rows)
+        super().__init__("Runs", synthetic=any(info["data"]["synthetic"] for info in facts), namespace=parameters)
 
     def finish(self) -> None:
         lines = [
-            f"{name}: {run.protocol} accuracy {with_interval(*run.score('accuracy')[['value', 'low', 'high']])} on "
+            f"{name}: {run.protocol} accuracy {score_text(run.score('accuracy'))} on "
             + data_name(run)
             + " (inferred groups)" * run.info["data"]["inferred"]
             for name, run in self.runs.items()
         ]
-        self.publish("<h2>The answer</h2>" + html.bullets(lines), {"runs": list(self.runs)})
+        self.publish(self.folder, "<h2>The answer</h2>" + html.bullets(lines), {"runs": list(self.runs)})
 
 
 class ExplorePage(Page):
-    def __init__(self, parameters: Mapping[str, Any]) -> None:
-        given = given_parameters(parameters, ["run", "data", "out"])
-        self.run: Run = load_run(str(given["run"]) if "run" in given else phantom_runs(library.papers()[:1])[0])
+    def __init__(self, parameters: Mapping[str, Any], example: Callable[[], Run] | None = None) -> None:
+        """`example` makes a run, if the parameters name none."""
+        library.enter_project()
+        given = given_parameters(parameters, ["run", "data", "out"], ["trust"])
+        if "run" in given:
+            self.run = load_run(library.typed_path(given["run"]), like("trust", given.get("trust", False), False))
+        elif example and "data" not in given:
+            self.run = example()
+        else:
+            raise InputError("Set `run` to the run folder to explore.")
         self.sources = places(given["data"]) if "data" in given else None
-        folder = OutputFolder.of(given.get("out"), "explore", "explore", self.run.info["identity"])
-        super().__init__(folder, synthetic=self.run.info["data"]["synthetic"])
+        self.folder = OutputFolder.of(given.get("out"), "explore", "explore", self.run.info["identity"])
+        super().__init__("Explore", synthetic=self.run.info["data"]["synthetic"], namespace=parameters)
 
     def finish(self) -> None:
-        self.publish(html.note(f"Exploring {self.run.model} on {data_name(self.run)}."), {})
+        self.publish(self.folder, html.note(f"Exploring {self.run.model} on {data_name(self.run)}."), {})

@@ -5,18 +5,20 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from ctensemble import explain
 from ctensemble.audit.audit import Audit
 from ctensemble.data.cohort import Cohort
-from ctensemble.data.images import resize
 from ctensemble.data.preprocess import stretch_mask
-from ctensemble.data.selection import spread
+from ctensemble.errors import InputError
 from ctensemble.figures import curves, galleries
 from ctensemble.figures.style import panels
+from ctensemble.models import heat
 from ctensemble.predictions import Fold
+from ctensemble.readers.pictures import resize
+from ctensemble.readers.selection import spread
 from ctensemble.report import tables
 from ctensemble.report.page import Page
 from ctensemble.runs.run import Run
+from ctensemble.runs.scoring import ensemble_maps, heat_method
 
 CASES = 6
 
@@ -81,7 +83,15 @@ def _cases(run: Run) -> pd.DataFrame:
     return rows.table.assign(belief=rows.probabilities[np.arange(len(rows.table)), rows.truth]).sort_values("belief")
 
 
-def errors(page: Page, run: Run, cohort: Cohort) -> None:
+def _seen_by(run: Run, cohort: Cohort | None) -> Cohort:
+    """The slices as the headline's networks saw them. Only a run from disk needs to be given its cohort."""
+    if run.cohort is None and cohort is None:
+        raise InputError("A run from disk holds no pixels. Pass its cohort.")
+    return run.cohort or run.preparation(cohort)  # type: ignore[arg-type]
+
+
+def errors(page: Page, run: Run, cohort: Cohort | None = None) -> None:
+    cohort = _seen_by(run, cohort)
     cases = _cases(run).drop_duplicates("patient")
     wrong = cases["label"] != cases["predicted"]
     for name, chosen, caption in (
@@ -106,27 +116,50 @@ def _name(page: Page, image: str) -> str:
     return name if len(name) <= 22 else f"…{name[-21:]}"
 
 
-def heat_maps(page: Page, run: Run, cohort: Cohort) -> None:
+def follow(page: Page, run: Run) -> pd.DataFrame:
+    """One typical test slice on its way through the headline. Returns every model's probabilities for it."""
+    fold, cohort, classes = run.headline_folds[0], _seen_by(run, None), run.predictions.classes
+    label, cases = run.predictions.positive or classes[0], _cases(run).query("fold == @fold.fold")
+    cases = cases[cases["label"] == label]
+    image = cases["image"].iloc[len(cases) // 2]
+    votes = run.tested.select(image=image, repeat=1).table.set_index("model")[run.predictions.columns]
+    rows, size = cohort.rows([image]), next(iter(run.networks(fold).values()))[0].network.size
+    maps = ensemble_maps(run, fold, cohort, rows, [classes.index(label)]) if heat.available() else {}
+    maps = {name: found[0] for name, found in maps.items() if name in votes.index}
+    pictures = [
+        cohort.picture(rows[0]),
+        cohort.images(size).pixels(rows)[0],
+        *[cohort.images(heat.SIZE).pixels(rows)[0]] * len(maps),
+    ]
+    titles = ["as read", f"prepared, {size} px", *(f"{name}\np = {votes.at[name, f'p_{label}']:.2f}" for name in maps)]
+    figure = galleries.gallery(pictures, titles, heats=[None, None, *maps.values()])
+    page.figure(
+        "one-slice", figure, f"{_name(page, image)}, a slice of {label} of middling difficulty ({run.protocol})."
+    )
+    return votes
+
+
+def heat_maps(page: Page, run: Run, cohort: Cohort | None = None) -> None:
     """For the first fold's surest slices of each class, from the networks that never trained on them."""
     fold = run.headline_folds[0]
     cases = _cases(run)[::-1]
     cases = cases[cases["fold"] == fold.fold].drop_duplicates("patient")
     shares = {label: 3 if label == run.predictions.positive else 1 for label in run.predictions.classes}
     chosen = pd.concat([cases[cases["label"] == label].head(share) for label, share in shares.items()]).head(CASES)
-    show_heat(page, run, fold, cohort, chosen["image"].tolist(), chosen["label"].tolist())
+    show_heat(page, run, fold, _seen_by(run, cohort), chosen["image"].tolist(), chosen["label"].tolist())
 
 
 def show_heat(
     page: Page, run: Run, fold: Fold, cohort: Cohort, images: list[str], classes: list[str], each: bool = True
 ) -> None:
-    if not explain.available():
+    if not heat.available():
         page.note("The heat maps are missing: tf-keras-vis needs the TensorFlow backend.")
         return
     rows, targets = cohort.rows(images), [run.predictions.classes.index(name) for name in classes]
-    maps = explain.ensemble_maps(run, fold, cohort, rows, targets)
+    maps = ensemble_maps(run, fold, cohort, rows, targets)
     shown = maps if each and len(maps) > 2 else {run.model: maps[run.model]}
     titles = [f"{_name(page, image)}\nheat for {name}" for image, name in zip(images, classes, strict=True)]
-    method = explain.method_for(next(iter(run.networks(fold).values()))[0])
-    figure = galleries.heat_grid(cohort.images(explain.SIZE).pixels(rows), shown, titles)
+    method = heat_method(run)
+    figure = galleries.heat_grid(cohort.images(heat.SIZE).pixels(rows), shown, titles)
     caption = f"{method} from fold {fold.fold} ({run.protocol}). Bright marks what counts towards the class."
-    page.figure(method.lower().replace(" ", "-"), figure, caption)
+    page.figure(method.split(" and ")[0].lower().replace(" ", "-"), figure, caption)

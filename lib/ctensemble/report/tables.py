@@ -7,17 +7,17 @@ import pandas as pd
 
 from ctensemble.ensembles import Fusion
 from ctensemble.predictions import Predictions
-from ctensemble.protocols import FOLD, MAIN
+from ctensemble.protocols import MAIN
 from ctensemble.runs.run import Run
-from ctensemble.stats.metrics import overall
 from ctensemble.stats.significance import paired_differences
 from ctensemble.training.results import Fit
 
 USUAL = ("accuracy", "precision", "sensitivity", "specificity", "f1", "auc")
 
 
-def with_interval(value: float, low: float, high: float) -> str:
+def score_text(score: Mapping[str, float] | pd.Series) -> str:
     """With a true minus sign, which no spreadsheet takes for the start of a formula."""
+    value, low, high = score["value"], score["low"], score["high"]
     return "" if np.isnan(value) else f"{value:.3f} ({low:.3f} to {high:.3f})".replace("-", "−")
 
 
@@ -29,7 +29,7 @@ def wide(
     for key, own in metrics.groupby(list(by), sort=False):
         values = own.set_index("metric")
         cells = {
-            name: with_interval(*values.loc[name, ["value", "low", "high"]])
+            name: score_text(values.loc[name])
             if len(names) < 5 or name in ("accuracy", "auc")
             else values.loc[name, "value"]
             for name in names
@@ -93,28 +93,6 @@ def by_fold(run: Run) -> pd.DataFrame:
     return table.sort_values("protocol", kind="stable")
 
 
-def by_repeat(run: Run) -> pd.DataFrame:
-    """The headline model in each execution, pooled over its folds, then each protocol's average."""
-    rows, predictions = [], run.predictions.select(role="test", experiment=MAIN, model=run.model)
-    for (protocol, repeat), own in predictions.at(run.level).by("protocol", "repeat"):
-        values = overall(own.truth, own.probabilities, np.ones((len(own.table), 1)), own.classes, own.positive)
-        names = {"TPR": "sensitivity", "TNR": "specificity", "accuracy": "accuracy", "F-score": "f1"}
-        rows.append(
-            {"protocol": protocol, "execution": str(repeat)} | {k: values[name][0] for k, name in names.items()}
-        )
-    table = pd.DataFrame(rows)
-    average = table.groupby("protocol").mean(numeric_only=True).assign(execution="average").reset_index()
-    return pd.concat([table, average]).sort_values("protocol", kind="stable")
-
-
-def average_of(run: Run, models: Sequence[str], name: str = "members' average") -> pd.DataFrame:
-    """The mean of several models' scores, laid out like `scores`."""
-    rows = run.metrics[
-        run.metrics["model"].isin(models) & (run.metrics["level"] == run.level) & (run.metrics["experiment"] == MAIN)
-    ]
-    return rows.pivot_table("value", "protocol", "metric")[list(USUAL)].assign(model=name).reset_index()
-
-
 def gains(run: Run, pairs: Sequence[tuple[str, str | tuple[str, ...]]]) -> pd.DataFrame:
     """Paired differences under each protocol. Against several models, the difference from their mean score."""
     return paired(run.predictions.select(role="test", experiment=MAIN), pairs, run.level)
@@ -123,19 +101,9 @@ def gains(run: Run, pairs: Sequence[tuple[str, str | tuple[str, ...]]]) -> pd.Da
 def paired(tested: Predictions, pairs: Sequence[tuple[str, str | tuple[str, ...]]], level: str) -> pd.DataFrame:
     table = paired_differences(tested, pairs, level)
     for gain in "accuracy gain", "auc gain":
-        bounds = zip(table[gain], table.pop(f"{gain} low"), table.pop(f"{gain} high"), strict=True)
-        table[gain] = [with_interval(*values) for values in bounds]
+        bounds = {"value": table[gain], "low": table.pop(f"{gain} low"), "high": table.pop(f"{gain} high")}
+        table[gain] = [score_text(row) for row in pd.DataFrame(bounds).to_dict("records")]
     return table
-
-
-def parameter_counts(fit: Fit) -> tuple[int, int]:
-    """All parameters and the trained ones. A batch norm's running mean and variance count only among all."""
-    nodes = {node.name: node.layer for node in fit.member.network.graph(2).nodes}
-    own, frozen = fit.weights(), fit.trunk().weights()
-    learned = [
-        a for name, arrays in own.items() for a in (arrays[:2] if nodes[name] == "BatchNormalization" else arrays)
-    ]
-    return sum(a.size for arrays in (frozen | own).values() for a in arrays), sum(a.size for a in learned)
 
 
 def networks(run: Run) -> pd.DataFrame:
@@ -147,17 +115,17 @@ def networks(run: Run) -> pd.DataFrame:
     rows = []
     for model, by_protocol in fits.items():
         first = next(iter(by_protocol.values()))[0]
-        total, trained = parameter_counts(first)
-        row = {"model": model, "px": first.member.network.size, "parameters": total, "trained": trained}
+        total, trained = first.network.parameters
+        row = {"model": model, "px": first.network.size, "parameters": total, "trained": trained}
         for protocol, own in by_protocol.items():
-            seconds, epochs = np.mean([fit.seconds for fit in own]), first.member.schedule.epochs
+            seconds, epochs = np.mean([fit.seconds for fit in own]), first.schedule["epochs"]
             kept = f"{np.mean([fit.best_epoch for fit in own]):.1f} of {epochs}" if first.history else ""
             rows.append(
                 row
                 | {
                     "protocol": protocol,
                     "s a fit": f"{seconds:.1f}",
-                    "s an epoch": f"{seconds / epochs:.1f}",
+                    "s an epoch": f"{seconds / np.mean([len(fit.history) or 1 for fit in own]):.1f}",
                     "epoch kept": kept,
                 }
             )
@@ -172,24 +140,3 @@ def ensemble_weights(predictions: Predictions, models: Sequence[str], experiment
         if model in models and fold.experiment == experiment and isinstance(part, Fusion)
     ]
     return pd.DataFrame(rows).sort_values(["protocol", "fold"], kind="stable")
-
-
-def chosen_members(predictions: Predictions, models: Sequence[str]) -> pd.DataFrame:
-    """Which members each generated ensemble has, in each fold of the main experiment."""
-    rows: dict[tuple, dict[str, str]] = {}
-    for (fold, model), part in predictions.parts.items():
-        if model in models and fold.experiment == MAIN:
-            chosen = " + ".join(name for name, weight in part.weights.items() if weight)
-            rows.setdefault((fold.protocol, fold.fold), {})[model] = chosen + " (no better than its best member)" * (
-                not part.estimator.winners_
-            )
-    return pd.DataFrame(
-        [{"protocol": protocol, "fold": fold} | own for (protocol, fold), own in sorted(rows.items())]
-    ).fillna("")
-
-
-def families(run: Run, kinds: Mapping[str, Sequence[str]]) -> pd.DataFrame:
-    """The mean image accuracy of each kind of model in each experiment. Every fold counts once for each kind."""
-    kind = run.folds["model"].map({model: name for name, models in kinds.items() for model in models})
-    folds = run.folds.assign(kind=kind).pivot_table("accuracy", FOLD, "kind")
-    return folds.groupby(["protocol", "experiment"]).mean()[list(kinds)].rename_axis(columns=None).reset_index()

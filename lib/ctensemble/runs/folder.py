@@ -6,19 +6,35 @@ from pathlib import Path
 from typing import Any
 
 from ctensemble.errors import InputError
-from ctensemble.files import read_json, write, write_json
+from ctensemble.storage.files import read_json, write, write_json
 
-FORMAT = 1
+FORMAT = 2
 PARTIAL = "report.partial.ipynb"
+
+Files = dict[str, bytes | str | Path]  # a path is copied
 
 
 def is_vacant(path: Path) -> bool:
     return not path.exists() or path.is_dir() and all(file.name in (PARTIAL, ".DS_Store") for file in path.iterdir())
 
 
-def refuse_foreign(path: Path, marker: str) -> None:
-    if not is_vacant(path) and not (path / marker).is_file():
-        raise InputError(f"{path} holds other files, and no {marker}. Choose a new or empty folder for `out`.")
+def held_in(out: object, marker: str, **expected: str) -> dict[str, Any]:
+    """What a folder's marker says. Refuses foreign files, and finished results that are not the expected ones."""
+    if out is None or is_vacant(path := Path(str(out)).expanduser()):
+        return {}
+    try:
+        held = read_json(path / marker)
+        same = not held["finished"] or all(held.get(key) == value for key, value in expected.items())
+    except (OSError, ValueError, KeyError, TypeError):
+        raise InputError(
+            f"{path} holds other files, and no {marker}. Choose a new or empty folder for `out`."
+        ) from None
+    if not same:
+        raise InputError(
+            f"{path} holds results for other settings, data or code. Choose another folder for `out`, or leave it "
+            "unset for one that is named automatically. Finished fits are not trained again."
+        )
+    return held
 
 
 @dataclass(frozen=True)
@@ -35,24 +51,16 @@ class OutputFolder:
         return folder
 
     def earlier(self) -> dict[str, Any]:
-        """What the marker says now. Refuses a folder that holds anything else."""
-        refuse_foreign(self.path, self.marker)
-        if is_vacant(self.path):
-            return {}
-        try:
-            held = read_json(self.path / self.marker)
-        except ValueError:
-            held = None
-        if not isinstance(held, dict) or held.get("identity") != self.identity:
-            raise InputError(f"{self.path} holds results for other settings or data. Choose another folder for `out`.")
-        return held
+        return held_in(self.path, self.marker, identity=self.identity)
 
-    def write(self, files: dict[str, bytes | str | Path], info: dict[str, Any]) -> None:
-        """A path is copied. The marker says `finished` only once everything else is in place."""
-        stamp = {"format": FORMAT, "identity": self.identity}
-        if not self.earlier():
+    def write(self, files: Files, info: dict[str, Any]) -> None:
+        """Whatever an earlier writing left is removed. The marker says `finished` once all else is in place."""
+        earlier, stamp = self.earlier(), {"format": FORMAT, "identity": self.identity, "files": list(files)}
+        for name in {*earlier.get("files", ()), "report.html", "report.ipynb", PARTIAL} - set(files):
+            if (self.path / name).resolve().is_relative_to(self.path.resolve()):
+                (self.path / name).unlink(missing_ok=True)
+        if not earlier.get("finished"):
             write_json(self.path / self.marker, stamp | {"finished": False})
         for name, content in files.items():
             write(self.path / name, content.read_bytes() if isinstance(content, Path) else content)
-        write_json(self.path / self.marker, stamp | {"finished": True} | info)
-        (self.path / PARTIAL).unlink(missing_ok=True)
+        write_json(self.path / self.marker, info | stamp | {"finished": True})

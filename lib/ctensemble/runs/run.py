@@ -1,6 +1,6 @@
 """A run's results, in memory or from its folder."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -8,26 +8,34 @@ from typing import Any
 import pandas as pd
 
 from ctensemble.data.cohort import Cohort
-from ctensemble.data.preprocess import Preprocessing
-from ctensemble.data.store import Reading
 from ctensemble.ensembles import Fusion
 from ctensemble.errors import InputError
-from ctensemble.files import read_json
 from ctensemble.predictions import Fold, Predictions
 from ctensemble.runs.folder import FORMAT
-from ctensemble.runs.models import load_fit, load_parts
+from ctensemble.runs.format1 import OldLoader
+from ctensemble.runs.models import Loader, Preparation
 from ctensemble.runs.tables import read_csv
+from ctensemble.storage.files import read_json
 from ctensemble.training.results import Fit
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Run:
     folder: Path
     info: dict[str, Any]  # run.json
-    splits: pd.DataFrame
     predictions: Predictions
     metrics: pd.DataFrame
     folds: pd.DataFrame
+    preparation: Preparation
+    seen: list[str]  # hashes of the slices that the headline trained or validated on
+    cohort: Cohort | None = None  # as the headline saw it; a run from disk holds no pixels
+
+    def __repr__(self) -> str:
+        return f"Run({self.model}, {self.protocol} AUC {self.score()['value']:.3f}, {self.folder})"
+
+    @property
+    def splits(self) -> pd.DataFrame:
+        return self.predictions.splits
 
     @property
     def model(self) -> str:
@@ -44,7 +52,12 @@ class Run:
 
     @property
     def members(self) -> list[str]:
-        return self.info["settings"]["members"]
+        return self.info["members"]
+
+    @property
+    def rule(self) -> str:
+        """The class of the headline's rule; empty for a single network."""
+        return getattr(self.predictions.parts[self.headline_folds[0], self.model], "rule", "").partition("(")[0]
 
     @cached_property
     def tested(self) -> Predictions:
@@ -68,31 +81,22 @@ class Run:
         """The fits behind a model in one fold, each with its say."""
         part = self.predictions.parts[fold, model or self.model]
         if not isinstance(part, Fusion):
-            return {part.member.name: (part, 1.0)}
-        return {
-            name: (fit, weight * share)
-            for member, weight in part.weights.items()
-            for name, (fit, share) in self.networks(fold, member).items()
-        }
+            return {part.name: (part, 1.0)}
+        found: dict[str, tuple[Fit, float]] = {}
+        for member, weight in part.weights.items():
+            for name, (fit, share) in self.networks(fold, member).items():
+                found[name] = fit, weight * share + found.get(name, (fit, 0))[1]
+        return found
 
-    @cached_property
-    def _preparation(self) -> dict[str, Any]:
-        return read_json(self.folder / "models" / "preprocessing.json")
-
-    @property
-    def reading(self) -> Reading:
-        return Reading(tuple(self._preparation["reading"]["window"]), self._preparation["reading"]["max_slices"])
-
-    def prepare(self, cohort: Cohort) -> Cohort:
-        """The cohort with exactly the preprocessing that this run trained on."""
-        from ctensemble.segmentation.lungs import segmented
-
-        if saved := self._preparation["segmenter"]:
-            cohort = segmented(cohort, load_fit(saved, self.folder / "models"))
-        return cohort.with_table(cohort.table, preprocessing=Preprocessing(**self._preparation["preprocessing"]))
+    def load_networks(self) -> None:
+        """Refuses now, before any work, if they need code that is not trusted."""
+        for part in *self.predictions.parts.values(), self.preparation.segmenter:
+            if isinstance(part, Fit):
+                part.network.code.objects()
 
 
-def load_run(folder: str | Path) -> Run:
+def load_run(folder: str | Path, trust: bool = False) -> Run:
+    """`trust=True` allows a layer or rule that came with the run to execute, once something needs it."""
     folder = Path(folder).expanduser()
     if not (folder / "run.json").is_file():
         inside = ", ".join(str(path.parent) for path in sorted(folder.glob("*/run.json")))
@@ -105,9 +109,15 @@ def load_run(folder: str | Path) -> Run:
             raise InputError(f"{folder} has format {info['format']}, from a newer ctensemble. Upgrade to open it.")
         if not info["finished"]:
             raise InputError(f"The run in {folder} did not finish. Give the same command again to resume it.")
-        table, *others = (read_csv(folder / f"{name}.csv") for name in ("predictions", "splits", "metrics", "folds"))
-        parts = load_parts(read_json(folder / "models" / "parts.json"), folder / "models")
-        predictions = Predictions(table, tuple(info["data"]["classes"]), info["data"]["positive"], parts)
+        names, data, models = ("predictions", "splits", "metrics", "folds"), info["data"], folder / "models"
+        table, splits, metrics, folds = (read_csv(folder / f"{name}.csv") for name in names)
+        predictions, loader = (
+            Predictions(table, tuple(data["classes"]), data["positive"], {}, splits),
+            Loader(models, trust),
+        )
+        if info["format"] == 1:
+            loader, info["members"] = OldLoader(models, predictions), info["settings"]["members"]
+        predictions, seen = replace(predictions, parts=loader.parts()), read_json(models / "seen.json")
+        return Run(folder, info, predictions, metrics, folds, loader.preparation(), seen)
     except (OSError, ValueError, KeyError) as error:
         raise InputError(f"The run in {folder} is incomplete or damaged: {error}") from error
-    return Run(folder, info, others[0], predictions, *others[1:])

@@ -6,20 +6,20 @@ from pathlib import Path
 import numpy as np
 from scipy import ndimage
 
-from ctensemble import cache
-from ctensemble.arrays import cached_note, load_arrays, save_arrays
-from ctensemble.data.anatomy import SIZE, Chest, texture
-from ctensemble.data.augment import Transform
-from ctensemble.data.folders import unsorted
-from ctensemble.data.images import resize
-from ctensemble.data.names import stem
 from ctensemble.data.preprocess import stretch_mask
-from ctensemble.data.read import read_scan
-from ctensemble.data.selection import spread, to_bytes
 from ctensemble.data.store import Reading
+from ctensemble.data.transform import Transform
 from ctensemble.errors import InputError, listed
-from ctensemble.files import code_digest, digest
 from ctensemble.progress import bar
+from ctensemble.readers.names import stem
+from ctensemble.readers.pictures import resize
+from ctensemble.readers.read import read_scan
+from ctensemble.readers.selection import spread, to_bytes
+from ctensemble.sources.anatomy import SIZE, Chest, texture
+from ctensemble.sources.folders import unsorted
+from ctensemble.storage import cache
+from ctensemble.storage.arrays import cached_note, load_arrays, save_arrays
+from ctensemble.storage.files import code_digest, digest
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +31,7 @@ class Examples:
 
 def phantom_examples(count: int, size: int, seed: int) -> Examples:
     """Each from a patient of its own, none of whom is in the phantom cohort."""
-    key = digest(count, size, seed, code_digest("data/anatomy.py", "segmentation/examples.py"))
+    key = digest(count, size, seed, code_digest("sources/anatomy.py", "segmentation/examples.py"))
     path = cache.folder("slices") / f"examples-{key}.safetensors"
     if not cached_note(path):
         pairs = []

@@ -1,23 +1,26 @@
 """Training the lung segmenter, scoring it, and applying it to a cohort."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from scipy import ndimage
 
-from ctensemble import cache
-from ctensemble.arrays import cached_note, load_arrays, save_arrays
 from ctensemble.data.cohort import Cohort
 from ctensemble.data.images import Images
 from ctensemble.data.preprocess import Preprocessing
 from ctensemble.data.store import Reading
-from ctensemble.files import code_digest, digest, file_digest
+from ctensemble.errors import InputError
+from ctensemble.library import typed_path
+from ctensemble.models.device import device
 from ctensemble.models.weights import save_weights
 from ctensemble.segmentation.examples import phantom_examples, user_examples, with_reframed
+from ctensemble.storage import cache
+from ctensemble.storage.arrays import cached_note, load_arrays, save_arrays
+from ctensemble.storage.files import code_digest, digest, file_digest
 from ctensemble.training.apply import apply_fits
-from ctensemble.training.job import Job, Member
+from ctensemble.training.job import Job, Start, environment
+from ctensemble.training.member import Member
 from ctensemble.training.results import Fit
 from ctensemble.training.runner import run_jobs
 
@@ -53,19 +56,20 @@ def train_segmenter(
     member: Member, examples: int, masks: str | None = None, reading: Reading | None = None
 ) -> Segmenter:
     """On `examples` slices, from the folder `masks` or else the phantom. It never sees a diagnosis."""
-    size = member.network.size
+    start = Start.of(member, ("other", "lung"), per_pixel=True)
+    size, seed = start.network.size, member.schedule.seed
     if masks:
-        data = user_examples(Path(masks).expanduser(), size, reading or Reading())
+        data = user_examples(typed_path(masks), size, reading or Reading())
     else:
-        data = phantom_examples(examples, size, member.seed)
-    patients = np.random.default_rng(member.seed).permutation(np.unique(data.patients))
+        data = phantom_examples(examples, size, seed)
+    patients = np.random.default_rng(seed).permutation(np.unique(data.patients))
     held = int(np.clip(HELD_OUT * len(patients), 1, MOST_HELD_OUT))
     test, validation, train = (
         np.flatnonzero(np.isin(data.patients, part)) for part in np.split(patients, [held, 2 * held])
     )
     if masks:
-        data, train = with_reframed(data, train, examples, member.seed)
-    job = Job(member, 2, train, data.masks[train], validation, data.masks[validation], test)
+        data, train = with_reframed(data, train, examples, seed)
+    job = Job(start, train, data.masks[train], validation, data.masks[validation], test)
     [(fit, logits)] = run_jobs([(job, Images.of(data.pictures))])
     if not masks:
         fit, logits = _leaning(fit), logits + LEANING
@@ -76,7 +80,10 @@ def train_segmenter(
 def _leaning(fit: Fit) -> Fit:
     """Real lesions are unlike the phantom's, and cutting out disease is worse than keeping some chest wall."""
     weights, path = fit.weights(), fit.path.with_stem(f"{fit.path.stem}-leaning")
-    weights["mask.logits"][1] = weights["mask.logits"][1] + LEANING
+    last = weights.get(fit.network.nodes[-1].layer, [LEANING[:0]])
+    if last[-1].shape != LEANING.shape:
+        raise InputError("The segmenter must end in a convolution with two filters and a bias.")
+    last[-1] = last[-1] + LEANING
     save_weights(path, weights)
     return replace(fit, path=path)
 
@@ -106,12 +113,17 @@ def find_lungs(fit: Fit, cohort: Cohort) -> dict[str, np.ndarray]:
     plain = replace(cohort, preprocessing=Preprocessing(), lungs={})
     plain = plain.with_table(cohort.table.drop_duplicates("key").assign(transform=None))
     keys = plain.table["key"].tolist()
-    name = digest(file_digest(fit.path), keys, code_digest("segmentation/lungs.py", "models/*.py"))
+    name = digest(
+        *(file_digest(path) for path in (fit.path, fit.base.frozen) if path), fit.network.digest_of(fit.network.nodes)
+    )
+    name = digest(name, keys, environment(device()), code_digest("segmentation/lungs.py"))
     path = cache.folder("activations") / f"lungs-{name}.safetensors"
     if not cached_note(path):
-        masks = [np.packbits(to_masks(logits), axis=-1) for _, logits in apply_fits([fit], 2, len(keys), plain.images)]
+        masks = [np.packbits(to_masks(logits), axis=-1) for _, logits in apply_fits([fit], len(keys), plain.images)]
         save_arrays(path, {"masks": np.concatenate(masks)}, True)
-    return dict(zip(keys, np.unpackbits(load_arrays(path)["masks"], axis=-1).view(bool), strict=True))
+    return dict(
+        zip(keys, np.unpackbits(load_arrays(path)["masks"], axis=-1, count=fit.network.size).view(bool), strict=True)
+    )
 
 
 def segmented(cohort: Cohort, fit: Fit, mode: str = "mask") -> Cohort:

@@ -6,10 +6,11 @@ from itertools import islice
 import numpy as np
 from scipy import ndimage
 
-from ctensemble.data.images import Images, resize
+from ctensemble.data.images import Images
 from ctensemble.data.preprocess import stretch_mask
-from ctensemble.data.scan import Scan
-from ctensemble.data.selection import lung_span, to_bytes
+from ctensemble.readers.pictures import resize
+from ctensemble.readers.scan import Scan
+from ctensemble.readers.selection import lung_span, to_bytes
 from ctensemble.segmentation.lungs import SPECK, to_masks
 from ctensemble.training.apply import apply_fits
 from ctensemble.training.results import Fit
@@ -24,9 +25,9 @@ def volume_masks(fit: Fit, readers: Sequence[Callable[[], Scan]], window: tuple[
     for read in readers:
         scan = read()
         span = lung_span(scan.count, scan.slices.__getitem__) if scan.hounsfield else range(scan.count)
-        pictures += [resize(one, fit.member.network.size) for one in to_bytes(scan.slices, scan.hounsfield, window)]
+        pictures += [resize(one, fit.network.size) for one in to_bytes(scan.slices, scan.hounsfield, window)]
         layouts.append((span, scan.slices.shape))
-    chunks = apply_fits([fit], 2, len(pictures), lambda _: Images.of(np.stack(pictures)))
+    chunks = apply_fits([fit], len(pictures), lambda _: Images.of(np.stack(pictures)))
     found = (mask for _, logits in chunks for mask in to_masks(logits))
     for span, (count, height, width) in layouts:
         yield np.stack(

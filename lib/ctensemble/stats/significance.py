@@ -1,6 +1,5 @@
 """Whether one model is really better than another."""
 
-import warnings
 from collections.abc import Sequence
 
 import numpy as np
@@ -47,13 +46,14 @@ def holm(p_values: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(values, p_values.index, p_values.columns)
 
 
-def _corrected(rows: list[dict]) -> pd.DataFrame:
+def corrected(rows: list[dict]) -> pd.DataFrame:
+    """A table, with Holm's correction over all its columns whose names begin with `p `."""
     table = pd.DataFrame(rows)
     tests = [column for column in table if column.startswith("p ")]
     return table.assign(**holm(table[tests]))
 
 
-def _paired(tested: Predictions, models: Sequence[str], level: str) -> tuple[np.ndarray, np.ndarray]:
+def one_row_each(tested: Predictions, models: Sequence[str], level: str) -> tuple[np.ndarray, np.ndarray]:
     """The truth and each model's probabilities, with one row for each image or patient: repeats are averaged."""
     keys = ["model", level]
     rows = tested.select(model=list(models)).at(level).table
@@ -84,11 +84,11 @@ def paired_differences(
                 gain = values[model][metric] - np.mean([values[name][metric] for name in others], axis=0)
                 row |= zip((f"{metric} gain{end}" for end in ("", " low", " high")), interval(gain), strict=True)
             rows.append(row | (_patient_tests(own, model, other) if isinstance(other, str) else {}))
-    return _corrected(rows)
+    return corrected(rows)
 
 
 def _patient_tests(tested: Predictions, model: str, other: str) -> dict[str, float]:
-    truth, probabilities = _paired(tested, [model, other], "patient")
+    truth, probabilities = one_row_each(tested, [model, other], "patient")
     tests = {"p McNemar": mcnemar(*(probabilities.argmax(2) == truth[:, None]).T)}
     for index, label in enumerate(tested.classes):
         if tested.positive in (label, None):
@@ -99,36 +99,11 @@ def _patient_tests(tested: Predictions, model: str, other: str) -> dict[str, flo
 
 def slice_mcnemar(tested: Predictions, model: str, others: Sequence[str]) -> pd.DataFrame:
     """The papers' own test. It treats a patient's slices as independent, so its p-values are too small."""
-    truth, probabilities = _paired(tested, [model, *others], "image")
+    truth, probabilities = one_row_each(tested, [model, *others], "image")
     ours, *theirs = (probabilities.argmax(2) == truth[:, None]).T
     rows = [
         {"against": name, f"only {model} right": (ours & ~right).sum(), "only it right": (right & ~ours).sum()}
         | {"p McNemar": mcnemar(ours, right)}
         for name, right in zip(others, theirs, strict=True)
     ]
-    return _corrected(rows)
-
-
-def rank_tests(tested: Predictions, model: str, others: Sequence[str]) -> pd.DataFrame:
-    """For each model, on one row for each patient: Mann-Whitney between the classes' scores; and a paired t-test
-    and Wilcoxon's test of the probability given to the true class, against `model`'s."""
-    truth, probabilities = _paired(tested, [model, *others], "patient")
-    of_truth, rows = probabilities[np.arange(len(truth)), :, truth], []
-    target = tested.classes.index(tested.positive) if tested.positive else 0
-    for index, name in enumerate([model, *others]):
-        scores, change = probabilities[:, index, target], of_truth[:, 0] - of_truth[:, index]
-        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-            rows.append(
-                {
-                    "model": name,
-                    "p Mann-Whitney": stats.mannwhitneyu(scores[truth == target], scores[truth != target]).pvalue,
-                    "p paired t": stats.ttest_1samp(change, 0).pvalue if change.any() else np.nan,
-                    "p Wilcoxon": stats.wilcoxon(change).pvalue if change.any() else np.nan,
-                }
-            )
-    return _corrected(rows)
-
-
-def sample_size(proportion: float, margin: float, confidence: float = 0.95) -> int:
-    """How many independent cases pin a proportion down to within `margin`."""
-    return int(np.ceil(stats.norm.ppf((1 + confidence) / 2) ** 2 * proportion * (1 - proportion) / margin**2))
+    return corrected(rows)

@@ -10,26 +10,26 @@ import ml_dtypes
 import numpy as np
 from filelock import FileLock
 
-from ctensemble import cache
 from ctensemble.data.images import Images
-from ctensemble.files import digest, replacing
-from ctensemble.models.backbones import lookup
-from ctensemble.models.build import Model, build, weights_of
-from ctensemble.models.device import device
-from ctensemble.models.fold import fold
-from ctensemble.models.graph import PIXELS, needs
-from ctensemble.models.networks import Network
-from ctensemble.models.weights import Weights, pretrained
+from ctensemble.models.build import build, pixel_input
+from ctensemble.models.device import Model, device
+from ctensemble.models.network import Network
+from ctensemble.models.weights import Weights
 from ctensemble.progress import bar
-from ctensemble.training.job import environment
+from ctensemble.storage import cache
+from ctensemble.storage.files import digest, replacing
+from ctensemble.training.job import Start, environment
 
 BATCH = 16
 SHARD_BYTES = 2**26
 
 
 def precision_for(network: Network) -> str:
-    """Networks that start from random weights are too small to gain from fewer bits."""
-    return device().precision if network.backbone and lookup(network.backbone).repository else "float32"
+    return device().precision if network.reduced else "float32"
+
+
+def fed(tensors: list[np.ndarray]) -> list[np.ndarray]:
+    return [tensor.astype(np.float32) if tensor.dtype == np.uint8 else tensor for tensor in tensors]
 
 
 def batches(count: int, size: int) -> Iterator[tuple[np.ndarray, int]]:
@@ -41,55 +41,40 @@ def batches(count: int, size: int) -> Iterator[tuple[np.ndarray, int]]:
 class Trunk:
     """From pixels to the tensors that cross the cut: the pixels themselves where nothing is frozen."""
 
-    def __init__(self, network: Network, weights: Weights | None = None) -> None:
-        self.network, self._given = network, weights
-        self.graph = network.graph(2)
-        self.nodes, trained = self.graph.cut(network.trained_layers)
-        self.outputs = needs(trained)
-
-    def weights(self) -> Weights:
-        name = self.network.backbone
-        if self._given is not None or not self.nodes or name is None:
-            return self._given or {}
-        if lookup(name).repository:
-            return pretrained(name, self.nodes)
-        return weights_of(build(self.nodes, self._input, self.outputs, {}))  # a frozen stand-in is a fixed random one
-
-    @property
-    def _input(self) -> dict[str, tuple[int, ...]]:
-        return {PIXELS: (self.network.size, self.network.size, 1)}
+    def __init__(self, network: Network, weights: Weights) -> None:
+        self.network, self._weights = network, weights
 
     @cached_property
     def model(self) -> Model:
-        nodes, weights = fold(self.nodes, self.weights(), self.outputs)
-        model = build(nodes, self._input, self.outputs, weights, precision_for(self.network))
+        network = self.network
+        model = build(network, pixel_input(network), network.cut, self._weights, precision_for(network))
         model.jit_compile = device().compiles
         return model
 
     def __call__(self, pixels: np.ndarray) -> list[np.ndarray]:
-        if not self.nodes:
+        if not self.network.frozen:
             return [pixels[..., None]]
-        if getattr(self.network, "mirror", False):
-            both = zip(self._forward(pixels), self._forward(pixels[..., ::-1]), strict=True)
-            return [((one + other) / 2).astype(one.dtype) for one, other in both]
-        return self._forward(pixels)
-
-    def _forward(self, pixels: np.ndarray) -> list[np.ndarray]:
         parts = []
         for positions, new in batches(len(pixels), BATCH):
-            tensors = self.model.predict_on_batch(pixels[positions, ..., None].astype(np.float32))
+            tensors = self.model.predict_on_batch(fed([pixels[positions, ..., None]]))
             parts.append([tensor[:new] for tensor in (tensors if isinstance(tensors, list) else [tensors])])
         return [np.concatenate(tensors) for tensors in zip(*parts, strict=True)]
+
+
+def trunk_key(start: Start) -> str:
+    """The same for all members whose frozen parts are the same, whatever comes after."""
+    network = start.network
+    frozen = [network.digest_of(network.frozen), network.cut, start.frozen_key] if network.frozen else network.size
+    return digest(frozen, environment(device()))
 
 
 class Activations:
     """The trunk's outputs for some rows of `images`, computing those that the cache lacks."""
 
-    def __init__(self, trunk: Trunk, images: Images, rows: np.ndarray) -> None:
+    def __init__(self, start: Start, images: Images, rows: np.ndarray) -> None:
         self._keys = images.keys
         self._records: dict[bytes, Any] = {}
-        layout = [repr(trunk.nodes), trunk.outputs, trunk.network.size, getattr(trunk.network, "mirror", False)]
-        folder = cache.folder("activations") / digest(layout, environment(trunk.network, device()))
+        folder = cache.folder("activations") / trunk_key(start)
         folder.mkdir(parents=True, exist_ok=True)
         with FileLock(folder / "lock"):
             wanted = dict(zip(images.keys[rows].tolist(), rows, strict=True))
@@ -97,7 +82,7 @@ class Activations:
                 self._open(shard, wanted)
             missing = np.array([row for key, row in wanted.items() if key not in self._records])
             if len(missing):
-                for shard in _compute(trunk, images, missing, folder):
+                for shard in _compute(start, images, missing, folder):
                     self._open(shard, wanted)
 
     def _open(self, path: Path, wanted: dict[bytes, int]) -> None:
@@ -117,11 +102,9 @@ class Activations:
         return [tensor.view(ml_dtypes.bfloat16) if tensor.dtype == np.uint16 else tensor for tensor in tensors]
 
 
-def _compute(trunk: Trunk, images: Images, rows: np.ndarray, folder: Path) -> Iterator[Path]:
-    step, done = BATCH, 0
-    with bar(
-        f"Frozen layers of {trunk.network.backbone}" if trunk.nodes else "Resizing", len(rows), "images"
-    ) as progress:
+def _compute(start: Start, images: Images, rows: np.ndarray, folder: Path) -> Iterator[Path]:
+    trunk, step, done = Trunk(start.network, start.frozen), BATCH, 0
+    with bar(f"Frozen layers of {start.name}" if start.network.frozen else "Resizing", len(rows), "images") as progress:
         while done < len(rows):
             chosen = rows[done : done + step]
             # NumPy's files have no bfloat16, so its bits are stored as integers.

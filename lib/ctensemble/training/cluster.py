@@ -2,7 +2,9 @@
 
 import threading
 import uuid
+import warnings
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 from tqdm import tqdm
@@ -12,13 +14,20 @@ from ctensemble.errors import InputError
 from ctensemble.models.device import Device, device
 from ctensemble.models.weights import Weights
 from ctensemble.progress import announce
+from ctensemble.training.activations import Activations
 from ctensemble.training.fit import fit, rescore
-from ctensemble.training.job import Job
-from ctensemble.training.runner import Outcome, Task, inputs_for
+from ctensemble.training.job import Job, Start
+from ctensemble.training.runner import Local, Outcome, Task, use_backend
 
 CHUNK = 256  # pictures in one message
 
 _one_at_a_time = threading.Lock()
+
+
+def use_scheduler(address: str | None) -> Device:
+    """Send fits to this Dask scheduler from now on, or run them here. Returns the device that will train."""
+    use_backend(backend := Cluster(address) if address else Local())
+    return backend.device()
 
 
 class Cluster:
@@ -46,15 +55,21 @@ class Cluster:
             parts = np.array_split(rows, -(-len(rows) // CHUNK))
             # As tasks, not scattered data, so that the scheduler can make them again when a worker dies.
             chunks[images] = rows, [self._client.submit(np.asarray, images.pixels(part), pure=False) for part in parts]
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # Dask finds a network's weights large
+            starts = {one: self._client.submit(_same, one, pure=False) for one in {task.job.start for task in tasks}}
         for task in tasks:
-            finished = task.slot.fit()
-            arguments = task.job, task.slot.key, finished and finished.weights(), task.images.keys, *chunks[task.images]
-            futures[self._client.submit(_work, *arguments, key=f"fit-{uuid.uuid4().hex}")] = task
+            finished, job = task.slot.fit(), replace(task.job, start=None)  # type: ignore[arg-type]
+            arguments = starts[task.job.start], job, task.slot.key, finished and finished.weights(), task.images.keys
+            futures[self._client.submit(_work, *arguments, *chunks[task.images], key=f"fit-{uuid.uuid4().hex}")] = task
         for future in as_completed(list(futures), loop=self._client.loop):
             task = futures.pop(future)
             yield task, future.result()
             future.release()
             progress.update(task.job.work)
+
+
+def _same(start: Start) -> Start:
+    return start
 
 
 def _device() -> Device:
@@ -63,15 +78,21 @@ def _device() -> Device:
 
 
 def _work(
-    job: Job, key: str, weights: Weights | None, keys: np.ndarray, rows: np.ndarray, chunks: list[np.ndarray]
+    start: Start,
+    job: Job,
+    key: str,
+    weights: Weights | None,
+    keys: np.ndarray,
+    rows: np.ndarray,
+    chunks: list[np.ndarray],
 ) -> Outcome:
     with _one_at_a_time:
-        pixels = np.concatenate(chunks)
+        job, pixels = replace(job, start=start), np.concatenate(chunks)
         images = Images(keys, lambda wanted: pixels[np.searchsorted(rows, wanted)])
         if job.key(images, device()) != key:
             raise InputError(
-                "A worker differs from the others or from this machine in its ctensemble version, weight files, "
-                "backend or precision. Install the same version everywhere, and set CTENSEMBLE_PRECISION alike."
+                "A worker differs from the others or from this machine in its libraries' versions, "
+                "backend or precision. Install the same versions everywhere, and set CTENSEMBLE_PRECISION alike."
             )
-        inputs = inputs_for(job, images, job.rows)
+        inputs = Activations(start, images, job.rows)
         return (None, rescore(job, inputs, weights)) if weights else fit(job, inputs, key, lambda work: None)

@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 from scipy.special import log_softmax
 
-from ctensemble import cache
-from ctensemble.arrays import cached_note
 from ctensemble.errors import InputError
-from ctensemble.models.build import set_weights, weights_of
+from ctensemble.models.build import set_weights
 from ctensemble.models.weights import Weights, load_weights, save_weights
+from ctensemble.storage import cache
+from ctensemble.storage.arrays import cached_note
 from ctensemble.training.activations import batches
 from ctensemble.training.job import Job
 from ctensemble.training.learner import Inputs, Learner, learner_for, score, tail
+from ctensemble.training.member import LOGISTIC
 
 CHECKPOINT_SECONDS = 5.0  # an epoch this long is saved at its end; shorter ones are saved this often
 STATE = "training state"
@@ -36,11 +37,11 @@ class Trained:
 
 def fit(job: Job, inputs: Inputs, key: str, advance: Callable[[float], object]) -> tuple[Trained, np.ndarray]:
     """Train, then score `job.scored`. `advance` hears of each share of `job.work` that is done."""
-    if job.member.schedule.optimizer == "logistic":
+    if job.start.schedule.optimizer == LOGISTIC:
         trained = _solve(job, inputs)
         advance(job.work)
         return trained, rescore(job, inputs, trained.weights)
-    learner = learner_for(job.member, job.classes, inputs(job.train[:1]))
+    learner = learner_for(job.start, inputs(job.train[:1]))
     trained = _train(job, inputs, learner, cache.folder("checkpoints") / f"{key}.safetensors", advance)
     set_weights(learner.model, trained.weights)
     return trained, score(learner.model, inputs, job.scored)
@@ -48,45 +49,53 @@ def fit(job: Job, inputs: Inputs, key: str, advance: Callable[[float], object]) 
 
 def rescore(job: Job, inputs: Inputs, weights: Weights) -> np.ndarray:
     """Score other rows with a fit that is already finished."""
-    return score(tail(job.member.network, job.classes, inputs(job.scored[:1]), weights), inputs, job.scored)
+    return score(tail(job.start.network, inputs(job.scored[:1]), job.start.frozen | weights), inputs, job.scored)
 
 
 def _solve(job: Job, inputs: Inputs) -> Trained:
     from ctensemble.training.logistic import solve
 
-    network, started = job.member.network, time.perf_counter()
-    if len(network.graph(job.classes).cut(network.trained_layers)[1]) != 1:
-        raise InputError("The `logistic` optimizer needs a frozen backbone (`trained_layers` 0) and a linear head.")
+    network, started = job.start.network, time.perf_counter()
+    head = network.layers[network.tail[0].layer].config
+    if len(network.tail) != 1 or head["class_name"] != "Dense" or head["config"]["units"] == 1:
+        raise InputError(
+            "The `logistic` optimizer needs a frozen backbone (`trained_layers` 0), no `augment`, and one dense layer "
+            "with a unit for each class."
+        )
     train, validation = (inputs(rows)[0].astype(np.float32) for rows in (job.train, job.validation))
-    weights = solve(train, job.train_labels, validation, job.validation_labels)
-    return Trained(weights, seconds=time.perf_counter() - started)
+    arrays = solve(train, job.train_labels, validation, job.validation_labels, job.label_weights)
+    return Trained({network.tail[0].layer: arrays}, seconds=time.perf_counter() - started)
 
 
 def _train(job: Job, inputs: Inputs, learner: Learner, checkpoint: Path, advance: Callable[[float], object]) -> Trained:
-    schedule, trained = job.member.schedule, Trained()
+    schedule, trained = job.start.schedule, Trained()
     if note := cached_note(checkpoint):
         trained = Trained(load_weights(checkpoint), **note)
         learner.restore(trained.weights.pop(STATE))
         advance(len(job.train) * len(trained.history))
-    saved_at = trained.seconds
+    saved_at, weights = trained.seconds, job.label_weights
     for epoch in range(len(trained.history), schedule.epochs):
         started = time.perf_counter()
         order = _order(job, epoch)
-        learner.start_epoch(schedule.rate(epoch))
+        learner.start_epoch(schedule.share_of_rate(epoch))
         loss = 0.0
         for positions, new in batches(len(order), min(schedule.batch_size, len(order))):
-            chosen = order[positions]
-            loss += learner.step(inputs(job.train[chosen]), job.train_labels[chosen]) * new / len(order)
+            tensors, labels = inputs(job.train[order[positions]]), job.train_labels[order[positions]]
+            loss += learner.step(tensors, labels, np.take(weights, labels) if weights else None) * new / len(order)
             advance(new * len(job.train) / len(order))
         if not np.isfinite(loss):
-            raise InputError(f"Training {job.member.name} diverged in epoch {epoch + 1}. Lower `learning_rate`.")
+            raise InputError(f"Training {job.start.name} diverged in epoch {epoch + 1}. Lower `learning_rate`.")
         record = {"epoch": epoch + 1, "loss": loss, **_validate(job, inputs, learner)}
         trained.history.append(record | {"seconds": time.perf_counter() - started})
         best = max(trained.history, key=lambda row: (row["validation_accuracy"], -row["validation_loss"]))
-        if best is trained.history[-1] if schedule.keep == "best" else epoch + 1 == schedule.epochs:
-            trained.weights, trained.best_epoch = weights_of(learner.model), epoch + 1
+        last = epoch + 1 == schedule.epochs or 0 < schedule.patience <= epoch + 1 - best["epoch"]
+        if best is trained.history[-1] if schedule.keep == "best" else last:
+            trained.weights, trained.best_epoch = learner.weights(), epoch + 1
         trained.seconds += time.perf_counter() - started
-        if trained.seconds - saved_at > CHECKPOINT_SECONDS and epoch + 1 < schedule.epochs:
+        if last:
+            advance(len(job.train) * (schedule.epochs - epoch - 1))
+            break
+        if trained.seconds - saved_at > CHECKPOINT_SECONDS:
             save_weights(checkpoint, trained.weights | {STATE: learner.state()}, trained.note)
             saved_at = trained.seconds
     checkpoint.unlink(missing_ok=True)
@@ -94,18 +103,22 @@ def _train(job: Job, inputs: Inputs, learner: Learner, checkpoint: Path, advance
 
 
 def _order(job: Job, epoch: int) -> np.ndarray:
-    random = np.random.default_rng([job.member.seed, epoch])
+    random = np.random.default_rng([job.start.schedule.seed, epoch])
     order = random.permutation(len(job.train))
-    if not job.member.schedule.balance:
+    if not job.start.schedule.balance:
         return order
     by_class = [order[job.train_labels[order] == label] for label in np.unique(job.train_labels)]
     return random.permutation(np.concatenate([np.resize(rows, max(map(len, by_class))) for rows in by_class]))
 
 
 def _validate(job: Job, inputs: Inputs, learner: Learner) -> dict[str, float]:
-    logs = log_softmax(score(learner.model, inputs, job.validation)[..., : job.classes], axis=-1)
-    labels = job.validation_labels.astype(int)
+    """With class weights, the epoch is judged by them too."""
+    logits = score(learner.model, inputs, job.validation)[..., : len(job.start.classes)]
+    if logits.min() >= 0 and np.allclose(logits.sum(-1), 1, atol=1e-4):
+        raise InputError(f"{job.start.name} ends in probabilities. End it in logits, or in Keras's own softmax.")
+    logs, labels = log_softmax(logits, axis=-1), job.validation_labels.astype(int)
+    weights = np.array(job.label_weights)[labels] if job.label_weights else None
     return {
-        "validation_loss": float(-np.take_along_axis(logs, labels[..., None], -1).mean()),
-        "validation_accuracy": float((logs.argmax(-1) == labels).mean()),
+        "validation_loss": float(-np.average(np.take_along_axis(logs, labels[..., None], -1)[..., 0], weights=weights)),
+        "validation_accuracy": float(np.average(logs.argmax(-1) == labels, weights=weights)),
     }

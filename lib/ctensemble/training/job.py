@@ -1,60 +1,107 @@
-"""What a fit is asked to do, and the key that names its result."""
+"""What a fit starts from and is asked to do, and the key that names its result."""
 
-from dataclasses import asdict, dataclass
-from functools import cache
+import random
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
+from functools import cache, cached_property
+from importlib.metadata import packages_distributions, version
+from typing import Any
 
 import numpy as np
 
 from ctensemble.data.images import Images
-from ctensemble.errors import unknown
-from ctensemble.files import code_digest, digest
-from ctensemble.models.device import Device
-from ctensemble.models.networks import Network, network_to_json
-from ctensemble.models.weights import weights_digest
-
-CHOICES = {"optimizer": ("adam", "sgd", "logistic"), "keep": ("best", "last"), "decay": ("none", "steps", "cosine")}
-
-
-@dataclass(frozen=True)
-class Schedule:
-    """How a network is trained. `logistic` solves a linear head outright, and takes no epochs."""
-
-    optimizer: str = "adam"
-    epochs: int = 10
-    batch_size: int = 32
-    learning_rate: float = 1e-3
-    momentum: float = 0.0
-    weight_decay: float = 0.0
-    decay: str = "none"  # `steps` divides the rate by 10 every 10 epochs
-    keep: str = "best"  # the epoch with the best validation accuracy, or the `last`
-    balance: bool = False  # repeat the smaller classes until all are as large as the largest
-
-    def __post_init__(self) -> None:
-        for name, known in CHOICES.items():
-            if getattr(self, name) not in known:
-                raise unknown(f"`{name}`", getattr(self, name), known)
-
-    def rate(self, epoch: int) -> float:
-        if self.decay == "cosine":
-            return self.learning_rate * (1 + np.cos(np.pi * epoch / self.epochs)) / 2
-        return self.learning_rate * 0.1 ** (epoch // 10) if self.decay == "steps" else self.learning_rate
+from ctensemble.errors import InputError, unknown
+from ctensemble.models.configs import described, noting_arguments
+from ctensemble.models.device import Device, keras
+from ctensemble.models.network import Network
+from ctensemble.models.trace import Tracer
+from ctensemble.models.weights import Weights, weights_digest
+from ctensemble.progress import announce
+from ctensemble.storage.code import Code
+from ctensemble.storage.files import code_digest, digest
+from ctensemble.training.member import LOGISTIC, WITH_MOMENTUM, Member, Schedule
 
 
-@dataclass(frozen=True)
-class Member:
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Keras draws the seeds that it is not given from Python's generator."""
+    states = random.getstate(), np.random.get_state()
+    random.seed(seed)
+    np.random.seed(seed)
+    try:
+        yield
+    finally:
+        random.setstate(states[0])
+        np.random.set_state(states[1])
+
+
+@dataclass(frozen=True, eq=False)
+class Start:
+    """A member before training, as data."""
+
     name: str
     network: Network
-    schedule: Schedule
-    seed: int = 0
-    cache_activations: bool = True
+    frozen: Weights
+    initial: Weights  # of the layers that train
+    schedule: Schedule  # with its optimiser and loss as JSON
+    code: Code  # theirs
+    classes: Sequence[str]
+
+    @classmethod
+    def of(cls, member: Member, classes: Sequence[str], repeat: int = 1, per_pixel: bool = False) -> "Start":
+        schedule = replace(member.schedule, seed=member.schedule.seed + repeat - 1)
+        if isinstance(member.build, keras.Model):
+            raise InputError(f"{member.name} needs a function that builds its model: lambda classes: model.")
+        with seeded(schedule.seed), noting_arguments():
+            tracer = Tracer(member.build(len(classes)), augment=schedule.augmentation())
+        network, weights = tracer.network()
+        for shape in (tracer.shapes[name][1:] for name in network.logits):
+            if len(shape) != (3 if per_pixel else 1) or max(shape[-1], 2) != len(classes):
+                raise InputError(f"{member.name} gives an output of shape {shape}. End it in Dense({len(classes)}).")
+        initial = {name: weights.pop(name) for name, layer in network.layers.items() if layer.trains}
+        if not initial:
+            raise InputError(f"Every layer of {member.name} is frozen, so there is nothing to train.")
+        if network.code.problem:
+            announce(f"{member.name} will train, but `predict` cannot use it from disk: {network.code.problem}")
+        (optimizer, loss), code = described([_optimizer(schedule), _loss(schedule.loss)])
+        schedule = replace(schedule, optimizer=optimizer, loss=loss, augment=False)
+        return cls(member.name, network, weights, initial, schedule, code, classes)
+
+    @cached_property
+    def frozen_key(self) -> str:
+        return weights_digest(self.frozen)
+
+    @cached_property
+    def key(self) -> str:
+        """The model's configuration, code and initial weights."""
+        return digest(self.network.to_json(), self.network.code.source, self.frozen_key, weights_digest(self.initial))
+
+
+def _optimizer(schedule: Schedule) -> Any:
+    name = schedule.optimizer
+    if not isinstance(name, str) or name == LOGISTIC:
+        return name
+    kinds = {key.lower(): kind for key, kind in vars(keras.optimizers).items() if isinstance(kind, type)}
+    kinds = {key: kind for key, kind in kinds.items() if "optimizer" not in key}
+    if name.lower() not in kinds:
+        raise unknown("`optimizer`", name, [*kinds, LOGISTIC])
+    momentum = {"momentum": schedule.momentum} if name.lower() in WITH_MOMENTUM else {}
+    return kinds[name.lower()](learning_rate=schedule.learning_rate, **momentum)
+
+
+def _loss(loss: Any) -> Any:
+    try:
+        return keras.losses.get(loss)
+    except ValueError:
+        raise unknown("`loss`", loss, [name for name in dir(keras.losses) if name.endswith("entropy")]) from None
 
 
 @dataclass(frozen=True, eq=False)
 class Job:
     """One fit. Rows index an `Images`. There are no labels for the `scored` rows, so none can leak."""
 
-    member: Member
-    classes: int
+    start: Start
     train: np.ndarray
     train_labels: np.ndarray
     validation: np.ndarray
@@ -67,29 +114,34 @@ class Job:
 
     @property
     def work(self) -> int:
-        return len(self.train) * self.member.schedule.epochs
+        return len(self.train) * self.start.schedule.epochs
+
+    @property
+    def label_weights(self) -> list[float] | None:
+        return self.start.schedule.label_weights(self.train_labels, self.start.classes)
 
     def key(self, images: Images, device: Device) -> str:
-        member = self.member
         return digest(
-            network_to_json(member.network),
-            asdict(member.schedule),
-            [member.seed, member.cache_activations, self.classes],
+            self.start.key,
+            asdict(replace(self.start.schedule, origin="", class_weight=self.label_weights)),
+            self.start.code.source,
             images.keys[self.train].tobytes(),
             self.train_labels.astype(np.uint8).tobytes(),
             images.keys[self.validation].tobytes(),
             self.validation_labels.astype(np.uint8).tobytes(),
-            environment(member.network, device),
+            environment(device),
         )
 
 
-def environment(network: Network, device: Device) -> list[str]:
-    """What a result depends on besides its data and settings."""
-    weights = weights_digest(network.backbone) if network.backbone else "none"
-    return [weights, device.precision, device.backend, _training_code()]
+@cache
+def versions(backend: str) -> dict[str, str]:
+    names = "ctensemble", "keras", *packages_distributions().get(backend, [])[:1], "numpy", "pandas", "scikit-learn"
+    return {name: version(name) for name in names}
 
 
 @cache
-def _training_code() -> str:
-    training = ("job", "activations", "learner", "fit", "logistic")
-    return code_digest("models/*.py", *(f"training/{name}.py" for name in training))
+def environment(device: Device) -> str:
+    """What a result depends on besides its model, data and schedule."""
+    models, training = ("build", "fold", "layers", "network"), ("activations", "fit", "learner", "logistic", "member")
+    code = code_digest(*(f"models/{name}.py" for name in models), *(f"training/{name}.py" for name in training))
+    return digest(device.precision, versions(device.backend), code)

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from ctensemble.models.build import Model, build
-from ctensemble.models.device import device, load_keras
-from ctensemble.models.graph import Node, needs
-from ctensemble.models.networks import Network
-from ctensemble.models.weights import Weights, pretrained
-from ctensemble.training.activations import batches, precision_for
-from ctensemble.training.job import Member, Schedule
+from ctensemble.models.build import build, two_sided
+from ctensemble.models.configs import revived
+from ctensemble.models.device import Model, device, keras
+from ctensemble.models.network import Network
+from ctensemble.models.weights import Weights
+from ctensemble.storage.files import digest
+from ctensemble.training.activations import batches, fed, precision_for
+from ctensemble.training.job import Start, seeded
 
 Inputs = Callable[[np.ndarray], list[np.ndarray]]  # rows to the tensors that cross the cut
 
@@ -21,93 +22,104 @@ KEPT_PARAMETERS = 5_000_000
 KEPT_MODELS = 8
 
 
-def tail(
-    network: Network, classes: int, sample: list[np.ndarray], weights: Weights | None = None, seed: int = 0
-) -> Model:
-    """The layers after the cut. Its one output holds each set of logits, then any embedding, side by side."""
-    graph = network.graph(classes)
-    _, nodes = graph.cut(network.trained_layers)
-    if weights is None:
-        weights = pretrained(network.backbone, nodes) if network.backbone else {}
-    outputs = graph.logits + ([graph.embedding] if graph.embedding else [])
-    if len(outputs) > 1:
-        nodes, outputs = [*nodes, Node("outputs", "Concatenate", tuple(outputs), {"dtype": "float32"})], ["outputs"]
-    shapes = {name: tensor.shape[1:] for name, tensor in zip(needs(nodes), sample, strict=True)}
-    model = build(nodes, shapes, outputs, weights, precision_for(network), seed)
+def tail(network: Network, sample: list[np.ndarray], weights: Weights) -> Model:
+    """The layers after the cut. Its one output holds each set of logits, then any features, side by side."""
+    inputs = {
+        name: keras.Input(x.shape[1:], dtype=x.dtype.name) for name, x in zip(network.cut, fed(sample), strict=True)
+    }
+    parts = build(network, inputs, network.outputs, weights, precision_for(network))
+    count = len(network.logits)
+    outputs = [
+        *map(two_sided, parts.outputs[:count]),
+        *map(keras.layers.Flatten(dtype="float32"), parts.outputs[count:]),
+    ]
+    model = keras.Model(parts.inputs, keras.layers.Concatenate(dtype="float32")(outputs) if outputs[1:] else outputs[0])
     model.jit_compile = device().compiles
     return model
 
 
-def _fed(tensors: list[np.ndarray]) -> Any:
-    tensors = [tensor.astype(np.float32) if tensor.dtype == np.uint8 else tensor for tensor in tensors]
-    return tensors if len(tensors) > 1 else tensors[0]
-
-
 def score(model: Model, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
-    parts = [model.predict_on_batch(_fed(inputs(rows[at])))[:new] for at, new in batches(len(rows), SCORING_BATCH)]
-    return np.concatenate(parts)
+    parts = [model.predict_on_batch(fed(inputs(rows[at])))[:new] for at, new in batches(len(rows), SCORING_BATCH)]
+    return np.concatenate(parts).astype(np.float32, copy=False)
+
+
+def on_logits(loss: Any, heads: int, classes: int) -> Callable:
+    """Any Keras loss, summed over the heads. It gets the form of labels and of scores that it says it takes."""
+    sparse = "sparse" in getattr(loss, "__name__", type(loss).__name__).lower()
+    takes_logits = getattr(loss, "from_logits", False)
+
+    def total(labels: Any, outputs: Any) -> Any:
+        truth = labels if sparse else keras.ops.one_hot(keras.ops.cast(labels, "int32"), classes)
+        each = [outputs[..., head * classes : (head + 1) * classes] for head in range(heads)]
+        # Keras's own softmax keeps its logits, from which the cross-entropies then work.
+        scores = each if takes_logits else map(keras.activations.softmax, each)
+        return sum(getattr(loss, "call", loss)(truth, one) for one in scores)
+
+    return total
 
 
 class Learner:
-    def __init__(self, member: Member, classes: int, sample: list[np.ndarray]) -> None:
-        keras, schedule = load_keras(), member.schedule
-        self.model = tail(member.network, classes, sample, seed=member.seed)
-        heads = len(member.network.graph(classes).logits)
-
-        def loss(labels: Any, outputs: Any) -> Any:
-            each = [outputs[..., head * classes : (head + 1) * classes] for head in range(heads)]
-            return sum(keras.ops.sparse_categorical_crossentropy(labels, logits, from_logits=True) for logits in each)
-
-        sgd = schedule.optimizer == "sgd"
-        optimizer = keras.optimizers.SGD(momentum=schedule.momentum) if sgd else keras.optimizers.Adam()
+    def __init__(self, start: Start, sample: list[np.ndarray]) -> None:
+        schedule, network = start.schedule, start.network
+        with seeded(schedule.seed):
+            self.model = tail(network, sample, start.frozen | start.initial)
+        self._optimizer = optimizer = revived(schedule.optimizer, start.code)
         if schedule.weight_decay:  # as a variable, so that another value needs no new graph
             optimizer.weight_decay = optimizer.add_variable((), name="weight_decay")
-        self._optimizer = optimizer
-        if precision_for(member.network) == "mixed_float16":
+        if precision_for(network) == "mixed_float16":
             optimizer = keras.optimizers.LossScaleOptimizer(optimizer)
+        loss = on_logits(revived(schedule.loss, start.code), len(network.logits), len(start.classes))
         self.model.compile(optimizer, loss, jit_compile=self.model.jit_compile)
         optimizer.build(self.model.trainable_variables)
-        self._variables = self.model.variables + optimizer.variables
+        self._trained = [self.model.get_layer(name) for name in start.initial]
+        fixed = {id(one) for layer in self.model.layers if layer not in self._trained for one in layer.weights}
+        self._variables = [one for one in self.model.variables if id(one) not in fixed] + optimizer.variables
         self._initial = self.state()
 
+    def weights(self) -> Weights:
+        return {layer.name: layer.get_weights() for layer in self._trained}
+
     def state(self) -> list[np.ndarray]:
-        """Weights, optimiser moments and dropout's random state: all that a fit needs to go on."""
+        """Weights, optimiser moments and the random layers' states: all that a fit needs to go on."""
         return [variable.numpy() for variable in self._variables]
 
     def restore(self, state: list[np.ndarray]) -> None:
         for variable, value in zip(self._variables, state, strict=True):
             variable.assign(value)
 
-    def reset(self, schedule: Schedule) -> None:
+    def reset(self, start: Start) -> None:
         self.restore(self._initial)
-        if schedule.weight_decay:
-            self._optimizer.weight_decay.assign(schedule.weight_decay)
+        self._rate = start.schedule.optimizer["config"]["learning_rate"]
+        if start.schedule.weight_decay:
+            self._optimizer.weight_decay.assign(start.schedule.weight_decay)
 
-    def start_epoch(self, learning_rate: float) -> None:
-        self._optimizer.learning_rate = learning_rate
+    def start_epoch(self, share_of_rate: float) -> None:
+        if isinstance(self._rate, float):  # otherwise the optimiser has a schedule of its own
+            self._optimizer.learning_rate = self._rate * share_of_rate
 
-    def step(self, tensors: list[np.ndarray], labels: np.ndarray) -> float:
+    def step(self, tensors: list[np.ndarray], labels: np.ndarray, weights: np.ndarray | None) -> float:
         """Train on one batch, and return its loss."""
-        return float(self.model.train_on_batch(_fed(tensors), labels.astype(np.int32)))
+        return float(self.model.train_on_batch(fed(tensors), labels.astype(np.int32), weights))
 
 
-_learners: dict[tuple, Learner] = {}
+_learners: dict[str, Learner] = {}
 
 
-def learner_for(member: Member, classes: int, sample: list[np.ndarray]) -> Learner:
+def learner_for(start: Start, sample: list[np.ndarray]) -> Learner:
     """A learner in its initial state. Small ones are kept, since building costs more than a small fit."""
-    schedule = member.schedule
-    key = (member.network, classes, member.seed, schedule.optimizer, schedule.momentum, bool(schedule.weight_decay))
+    schedule, optimizer = start.schedule, start.schedule.optimizer
+    if isinstance(optimizer["config"]["learning_rate"], float):
+        optimizer = optimizer | {"config": optimizer["config"] | {"learning_rate": None}}
+    key = digest(start.key, schedule.seed, optimizer, bool(schedule.weight_decay), schedule.loss, start.code.source)
     if key not in _learners:
         held = sum(learner.model.count_params() for learner in _learners.values())
         if held > KEPT_PARAMETERS or len(_learners) >= KEPT_MODELS:
             release()
-        _learners[key] = Learner(member, classes, sample)
-    _learners[key].reset(schedule)
+        _learners[key] = Learner(start, sample)
+    _learners[key].reset(start)
     return _learners[key]
 
 
 def release() -> None:
     _learners.clear()
-    load_keras().backend.clear_session(free_memory=False)
     gc.collect()

@@ -5,17 +5,22 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.preprocessing import StandardScaler
 
-from ctensemble.models.weights import Weights
-
 STRENGTHS = (1e-3, 3e-3, 1e-2, 3e-2, 1e-1, 1.0)  # scikit-learn's C
 
 
-def solve(train: np.ndarray, labels: np.ndarray, validation: np.ndarray, validation_labels: np.ndarray) -> Weights:
+def solve(
+    train: np.ndarray,
+    labels: np.ndarray,
+    validation: np.ndarray,
+    validation_labels: np.ndarray,
+    weights: list[float] | None,
+) -> list[np.ndarray]:
     """The penalty is chosen by validation loss. Standardisation is folded into the dense layer's weights."""
     scaler = StandardScaler().fit(train)
     scale = np.maximum(scaler.scale_, 0.05 * np.median(scaler.scale_))  # a nearly dead feature must not explode
     train, validation = (((x - scaler.mean_) / scale).astype(np.float32) for x in (train, validation))
-    model, tried = LogisticRegression(max_iter=1000, warm_start=True, class_weight="balanced"), []
+    by_class = dict(enumerate(weights)) if weights else None
+    model, tried = LogisticRegression(max_iter=1000, warm_start=True, class_weight=by_class), []
     for strength in STRENGTHS:
         model.set_params(C=strength).fit(train, labels)
         loss = log_loss(validation_labels, model.predict_proba(validation), labels=model.classes_)
@@ -24,4 +29,4 @@ def solve(train: np.ndarray, labels: np.ndarray, validation: np.ndarray, validat
     bias = bias - scaler.mean_ @ kernel
     if len(bias) == 1:
         kernel, bias = kernel * [-0.5, 0.5], bias * [-0.5, 0.5]
-    return {"head.logits": [kernel.astype(np.float32), bias.astype(np.float32)]}
+    return [kernel.astype(np.float32), bias.astype(np.float32)]

@@ -1,47 +1,79 @@
 """Finished fits in the cache. A fit is never repeated, and the same rows are never scored twice."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from ctensemble import cache
-from ctensemble.arrays import cached_note, load_arrays, save_arrays
+from ctensemble.data.cohort import Cohort
 from ctensemble.data.images import Images
-from ctensemble.files import digest
+from ctensemble.models.network import Network
 from ctensemble.models.weights import Weights, load_weights, save_weights
-from ctensemble.training.activations import Trunk
+from ctensemble.storage import cache
+from ctensemble.storage.arrays import cached_note, load_arrays, save_arrays
+from ctensemble.storage.files import digest
 from ctensemble.training.fit import Trained
-from ctensemble.training.job import Job, Member
+from ctensemble.training.job import Job, Start
+
+
+class Base:
+    """What a member's folds share: its network, and the file of its frozen weights."""
+
+    def __init__(self, network: Network, frozen: Path | None) -> None:
+        self._network, self.frozen = network, frozen
+
+    @classmethod
+    def of(cls, start: Start) -> "Base":
+        path = cache.folder("fits") / f"frozen-{start.frozen_key}.safetensors"
+        if start.frozen and not cached_note(path):
+            save_weights(path, start.frozen, True)
+        return cls(start.network, path if start.frozen else None)
+
+    @property
+    def network(self) -> Network:
+        return self._network
+
+    def load(self, path: Path | None) -> Weights:
+        return load_weights(path) if path else {}
 
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    member: Member
+    name: str
+    base: Base
     path: Path  # the weights of its trained layers
+    schedule: dict[str, Any]
     history: list[dict[str, float]]
     best_epoch: int
     seconds: float
-    frozen: Path | None = None  # in a run folder, the weights of its frozen layers
+    head: int = 0  # which of the network's heads this model is
+    origin: str = ""  # the settings that its schedule was read from
+    cohort: Cohort | None = field(default=None, repr=False)  # what it trained on, until it is saved
+
+    @property
+    def network(self) -> Network:
+        return self.base.network
 
     def weights(self) -> Weights:
-        return load_weights(self.path)
+        return self.base.load(self.path)
 
-    def trunk(self) -> Trunk:
-        return Trunk(self.member.network, load_weights(self.frozen) if self.frozen else None)
+    def frozen_weights(self) -> Weights:
+        return self.base.load(self.base.frozen)
 
 
 class Slot:
     """Where one job's weights and outputs lie."""
 
-    def __init__(self, job: Job, images: Images, key: str) -> None:
-        self.job, self.key = job, key
+    def __init__(self, job: Job, images: Images, key: str, base: Base) -> None:
+        self.job, self.key, self._base = job, key, base
         self._weights = cache.folder("fits") / f"{key}.safetensors"
         self._outputs = cache.folder("fits") / f"{key}-{digest(images.keys[job.scored].tobytes())}.safetensors"
 
     def fit(self) -> Fit | None:
-        note = cached_note(self._weights)
-        return Fit(self.job.member, self._weights, **note) if note else None
+        note, start = cached_note(self._weights), self.job.start
+        schedule = {name: value for name, value in vars(start.schedule).items() if name != "origin"}
+        return note and Fit(start.name, self._base, self._weights, schedule, **note, origin=start.schedule.origin)
 
     def result(self) -> tuple[Fit, np.ndarray] | None:
         fit = self.fit()
@@ -52,4 +84,6 @@ class Slot:
         if trained:
             save_weights(self._weights, trained.weights, trained.note)
         save_arrays(self._outputs, {"outputs": outputs}, True)
-        return Fit(self.job.member, self._weights, **cached_note(self._weights))
+        fit = self.fit()
+        assert fit
+        return fit

@@ -10,13 +10,11 @@ from tqdm import tqdm
 
 from ctensemble.data.images import Images
 from ctensemble.models.device import Device, device
-from ctensemble.models.networks import Network
 from ctensemble.progress import announce, bar
-from ctensemble.training.activations import Activations, Trunk
+from ctensemble.training.activations import Activations, trunk_key
 from ctensemble.training.fit import Trained, fit, rescore
 from ctensemble.training.job import Job
-from ctensemble.training.learner import Inputs
-from ctensemble.training.results import Fit, Slot
+from ctensemble.training.results import Base, Fit, Slot
 
 ESTIMATE_AFTER, LONG = 20, 120  # seconds of training
 
@@ -36,24 +34,19 @@ class Backend(Protocol):
     def run(self, tasks: Sequence[Task], progress: tqdm) -> Iterator[tuple[Task, Outcome]]: ...
 
 
-def inputs_for(job: Job, images: Images, rows: np.ndarray) -> Inputs:
-    trunk = Trunk(job.member.network)
-    return Activations(trunk, images, rows) if job.member.cache_activations else lambda at: trunk(images.pixels(at))
-
-
 class Local:
     def device(self) -> Device:
         return device()
 
     def run(self, tasks: Sequence[Task], progress: tqdm) -> Iterator[tuple[Task, Outcome]]:
         advance = _estimating(progress)
-        batches: dict[tuple[Network, bool, Images], list[Task]] = {}
+        batches: dict[tuple[str, Images], list[Task]] = {}
+        keys = {start: trunk_key(start) for start in {task.job.start for task in tasks}}
         for task in tasks:
-            member = task.job.member
-            batches.setdefault((member.network, member.cache_activations, task.images), []).append(task)
+            batches.setdefault((keys[task.job.start], task.images), []).append(task)
         for batch in batches.values():
             rows = np.unique(np.concatenate([task.job.rows for task in batch]))
-            inputs = inputs_for(batch[0].job, batch[0].images, rows)
+            inputs = Activations(batch[0].job.start, batch[0].images, rows)
             for task in batch:
                 if finished := task.slot.fit():
                     yield task, (None, rescore(task.job, inputs, finished.weights()))
@@ -82,22 +75,21 @@ def _estimating(progress: tqdm) -> Callable[[float], None]:
 _backend: Backend = Local()
 
 
-def use_scheduler(address: str | None) -> Device:
-    """Send fits to this Dask scheduler from now on, or run them here. Returns the device that will train."""
+def use_backend(backend: Backend) -> None:
+    """Run fits there from now on."""
     global _backend
-    if address:
-        from ctensemble.training.cluster import Cluster
+    _backend = backend
 
-        _backend = Cluster(address)
-    else:
-        _backend = Local()
+
+def training_device() -> Device:
     return _backend.device()
 
 
 def run_jobs(jobs: Sequence[tuple[Job, Images]], counter: tqdm | None = None) -> list[tuple[Fit, np.ndarray]]:
     """Each job's fit, and its outputs for the job's scored rows. A caller's own bar may count the jobs."""
     where = _backend.device()
-    tasks = [Task(job, images, Slot(job, images, job.key(images, where))) for job, images in jobs]
+    bases = {start: Base.of(start) for start in {job.start for job, _ in jobs}}
+    tasks = [Task(job, images, Slot(job, images, job.key(images, where), bases[job.start])) for job, images in jobs]
     results = {task: result for task in tasks if (result := task.slot.result())}
     pending = [task for task in tasks if task not in results]
     work = sum(task.job.work for task in pending)

@@ -10,13 +10,13 @@ import pandas as pd
 from matplotlib import colormaps
 from PIL import Image
 
-from ctensemble import explain
 from ctensemble.data.cohort import Cohort
 from ctensemble.data.load import load_cohort
 from ctensemble.errors import InputError
-from ctensemble.files import read_json
+from ctensemble.models import heat
 from ctensemble.report import html
 from ctensemble.runs.run import Run
+from ctensemble.runs.scoring import ensemble_maps, heat_method
 from ctensemble.runs.tables import read_csv
 from ctensemble.widgets.explorer import Explorer
 
@@ -27,20 +27,26 @@ def cohort_of(run: Run, sources: Sequence[str] | None) -> Cohort:
     """The run's scans again: a run folder holds no pixels."""
     data, advice = run.info["data"], "If the scans have moved, pass their place as `data`."
     try:
-        reading = run.reading
+        reading = run.preparation.reading
         cohort = load_cohort(
             sources or data["sources"], labels=data["labels"], window=reading.window, max_slices=reading.max_slices
         )
     except InputError as error:
         raise InputError(f"{error}\n{advice}") from error
-    if not set(read_json(run.folder / "models" / "seen.json")) <= set(cohort.table["key"]):
+    if not set(run.seen) <= set(cohort.table["key"]):
         raise InputError(f"These are not the scans that the run was made on. {advice}")
-    return run.prepare(cohort.with_table(cohort.table[cohort.table["image"].isin(run.tested.table["image"])]))
+    return cohort.with_table(cohort.table[cohort.table["image"].isin(run.tested.table["image"])])
 
 
 class CaseBrowser(Explorer):
     def __init__(self, run: Run, sources: Sequence[str] | None = None) -> None:
-        self.run, self.cohort = run, cohort_of(run, sources)
+        self.run, self.cohort, self._obstacle = run, cohort_of(run, sources), ""
+        try:
+            run.load_networks()
+        except InputError as error:
+            self._obstacle = f" There are no heat maps, and slices are shown as they were read. {error}"
+        else:
+            self.cohort = run.preparation(self.cohort)
         tested = run.tested.select(repeat=1, image=self.cohort.table["image"].tolist())
         rows, stacked = tested.stack([run.model, *run.members])
         self._probabilities, cases = stacked, rows.table.reset_index(drop=True)
@@ -60,7 +66,7 @@ class CaseBrowser(Explorer):
         self.patient = widgets.Dropdown(description="Inferred group" if run.info["data"]["inferred"] else "Patient")
         self.slice = widgets.IntSlider(1, min=1, max=1, description="Slice", continuous_update=False)
         self.method = widgets.Dropdown(
-            options=[NO_HEAT, *explain.METHODS[: 2 * explain.available()]], description="Heat map"
+            options=[NO_HEAT, *heat.METHODS * (heat.available() and not self._obstacle)], description="Heat map"
         )
         self._list_patients()
         self._count_slices()
@@ -92,7 +98,7 @@ class CaseBrowser(Explorer):
         case = self._cases.loc[index]
         fold = next(fold for fold in self.run.headline_folds if fold.fold == case["fold"])
         target = self.run.predictions.classes.index(case["predicted"])
-        return explain.ensemble_maps(self.run, fold, self.cohort, self.cohort.rows([case["image"]]), [target], method)[
+        return ensemble_maps(self.run, fold, self.cohort, self.cohort.rows([case["image"]]), [target], method)[
             self.run.model
         ][0]
 
@@ -101,14 +107,13 @@ class CaseBrowser(Explorer):
         if slices.empty:  # between two changes that belong together
             return ""
         case = slices.iloc[min(self.slice.value, len(slices)) - 1]
-        grey = self.cohort.images(explain.SIZE).pixels(self.cohort.rows([case["image"]]))[0, ..., None].repeat(3, 2)
+        grey = self.cohort.images(heat.SIZE).pixels(self.cohort.rows([case["image"]]))[0, ..., None].repeat(3, 2)
         caption = f"{self._alias(case['image'])}: {case['label']}, called {case['predicted']}."
-        caption += f" Test rows of fold {case['fold']}."
+        caption += f" Test rows of fold {case['fold']}.{self._obstacle}"
         if method != NO_HEAT:
             colours = colormaps["inferno"](self._heat(case.name, method), bytes=True)[..., :3]
             grey = np.hstack([grey, (0.45 * grey + 0.55 * colours).astype(np.uint8)])
-            fit, _ = next(iter(self.run.networks(self.run.headline_folds[0]).values()))
-            caption += f" {explain.method_for(fit, method)} for {case['predicted']}."
+            caption += f" {heat_method(self.run, method)} for {case['predicted']}."
         content = io.BytesIO()
         Image.fromarray(grey).resize((grey.shape[1] * 3 // 2, grey.shape[0] * 3 // 2)).save(content, "jpeg", quality=88)
         models = pd.DataFrame({"model": [self.run.model, *self.run.members]})

@@ -1,1 +1,0 @@
-"""A finished run on new scans."""

@@ -1,0 +1,102 @@
+"""From predictions to a Run, and from a Run to its files."""
+
+import platform
+from dataclasses import asdict
+from typing import Any
+
+import pandas as pd
+
+from ctensemble.data.cohort import Cohort
+from ctensemble.ensembles import Fusion
+from ctensemble.errors import InputError, unknown
+from ctensemble.predictions import Predictions
+from ctensemble.progress import announce
+from ctensemble.protocols import MAIN, LeakFree
+from ctensemble.runs.folder import Files, OutputFolder
+from ctensemble.runs.models import Preparation, model_files, needed_parts
+from ctensemble.runs.rules import own_code
+from ctensemble.runs.run import Run
+from ctensemble.runs.tables import to_csv
+from ctensemble.stats.summary import per_fold, summarise
+from ctensemble.storage.files import digest
+from ctensemble.training.job import versions
+from ctensemble.training.results import Fit
+from ctensemble.training.runner import training_device
+
+NO_RECIPE: dict[str, Any] = {"claim": None, "changes": {}, "differences": [], "remarks": [], "shortcuts": []}
+
+
+def new_run(
+    name: str, predictions: Predictions, model: str, out: object, facts: dict[str, Any], whole: Cohort | None = None
+) -> Run:
+    """Its identity is what was fitted on what. Its preprocessing is that of the headline's own fits."""
+    main = predictions.select(experiment=MAIN)
+    if model not in main.models:
+        raise unknown("headline model", model, main.models)
+    protocol = LeakFree.name if LeakFree.name in main.protocols else main.protocols[0]
+    folds = [fold for fold, _ in main.select(protocol=protocol, model=model).folds()]
+    parts = needed_parts(predictions.parts, folds, model)
+    fits = {member: fit for (_, member), fit in parts.items() if isinstance(fit, Fit)}
+    cohorts = [fit.cohort for fit in parts.values() if isinstance(fit, Fit)]
+    steps = {(one.reading, one.preprocessing, one.segmenter and one.segmenter.path) for one in cohorts if one}
+    if len(steps) != 1 or (cohort := cohorts[0]) is None:
+        raise InputError(f"The members of {model} must be trained here, on slices that were all prepared alike.")
+    whole = whole or cohort.with_table(cohort.table[cohort.table["copy"] == 0])
+    rules = [(part.rule, own_code(part.estimator)) for part in parts.values() if isinstance(part, Fusion)]
+    for problem in {code.problem for _, code in rules} - {""}:
+        announce(f"`predict` cannot use this rule from disk: {problem}")
+
+    identity = digest(
+        [name, model, facts["settings"], whole.fingerprint, repr(cohort.preprocessing)],
+        [[fit.network.to_json(), fit.network.code.source, fit.schedule] for fit in fits.values()],
+        [(rule, code.source) for rule, code in rules],
+        *(_in_any_order(table) for table in (predictions.splits, predictions.table)),
+    )
+    device = training_device()
+    heads = [head for fit in fits.values() for head in fit.network.heads if len(fit.network.heads) > 1]
+    info = (
+        NO_RECIPE
+        | facts
+        | {
+            "notebook": name,
+            "identity": identity,
+            "headline": {"protocol": protocol, "experiment": MAIN, "model": model, "level": cohort.level},
+            "members": [member for member in dict.fromkeys([*fits, *heads]) if member in main.models],
+            "data": _data_facts(whole),
+            "device": asdict(device),
+            "versions": {"python": platform.python_version()} | versions(device.backend),
+        }
+    )
+    used = predictions.splits.query("protocol == @protocol and experiment == @MAIN and role != 'test'")
+    seen = sorted(set(cohort.table["key"].iloc[cohort.rows(used["image"].unique())]))
+    folder = OutputFolder.of(out, "run", f"{name}-{whole.name}", identity).path
+    preparation = Preparation(cohort.reading, cohort.preprocessing, cohort.segmenter)
+    return Run(folder, info, predictions, summarise(predictions), per_fold(predictions), preparation, seen, cohort)
+
+
+def _in_any_order(table: pd.DataFrame) -> int:
+    return int(pd.util.hash_pandas_object(table, index=False).sum())
+
+
+def _data_facts(cohort: Cohort) -> dict[str, Any]:
+    plain = "name", "known_as", "fingerprint", "classes", "positive", "synthetic", "private", "inferred"
+    shown = "your data" if cohort.private else cohort.name
+    return (
+        {fact: getattr(cohort, fact) for fact in plain}
+        | cohort.found_at
+        | {"shown_as": shown, "images": len(cohort.table)}
+    )
+
+
+def run_files(run: Run, seconds: float | None) -> tuple[OutputFolder, Files]:
+    folder = OutputFolder(run.folder, "run.json", run.info["identity"])
+    fits = {part.path: part.seconds for part in run.predictions.parts.values() if isinstance(part, Fit)}
+    seconds = sum(fits.values()) if seconds is None else seconds
+    run.info["timings"] = {
+        "seconds": round(seconds, 1),
+        "first_seconds": folder.earlier().get("timings", {}).get("first_seconds", round(seconds, 1)),
+        "training_seconds": round(sum(fits.values()), 1),
+    }
+    tables = {"splits": run.splits, "predictions": run.predictions.table, "metrics": run.metrics, "folds": run.folds}
+    models = model_files(needed_parts(run.predictions.parts, run.headline_folds, run.model), run.preparation, run.seen)
+    return folder, models | {f"{name}.csv": to_csv(table) for name, table in tables.items()}

@@ -1,0 +1,1 @@
+"""From folders, sheets, public sets and the phantom to labelled entries."""

@@ -1,0 +1,32 @@
+"""What a source holds, before any pixel is decoded."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ctensemble.readers.scan import Scan
+
+
+@dataclass
+class Entry:
+    """One scan of a source."""
+
+    image: str
+    read: Callable[[], Scan]
+    files: tuple[Path, ...] = ()
+    content: str = ""  # names a scan that has no files
+    label: str = ""
+    patient: str = ""
+    site: str = ""
+    split: str = ""
+    namesake: str = ""  # scans of a source that share it may be one person's, so they stay in one fold
+    person: str = ""  # the same, across sources
+
+
+@dataclass
+class Source:
+    name: str
+    entries: list[Entry] = field(default_factory=list)
+    known_as: str = ""  # `phantom`, `covid-ct` or `sars-cov-2`; empty for private data
+    left_out: list[tuple[str, str]] = field(default_factory=list)  # what, and why
+    problems: list[str] = field(default_factory=list)

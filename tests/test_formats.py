@@ -1,0 +1,35 @@
+"""What earlier releases wrote still works: their run folders, and their ET-NET notebook."""
+
+import json
+
+import numpy as np
+import pytest
+
+from ctensemble import load_cohort, load_run, predict
+from ctensemble.report import tables
+from ctensemble.runs.scoring import score_cohort
+from ctensemble.widgets import CaseBrowser, FusionExplorer
+from factories import ROOT, SMALL, TINY, command, unpacked
+
+STORED = ROOT / "tests" / "formats"
+
+
+@pytest.mark.parametrize("name", SMALL)
+@pytest.mark.parametrize("version", ["1", "2"])
+def test_a_stored_run_opens_whole_and_gives_the_same_probabilities(version, name, tmp_path):
+    run = load_run(unpacked(f"{version}/{name}", tmp_path / "run"))
+    expected = json.loads((STORED / version / "expected.json").read_text())[name]
+    found = predict(run, unpacked("pictures", tmp_path / "pictures"), out=tmp_path / "out").slices
+    assert dict(zip(found["image"], found["p_COVID"], strict=True)) == pytest.approx(expected, abs=1e-3)
+
+    cohort, tested = run.preparation(load_cohort("phantom")), run.tested.select(model=name)
+    again = score_cohort(run, cohort)[tested.table["fold"] - 1, cohort.rows(tested.table["image"])]
+    np.testing.assert_allclose(again, tested.probabilities, atol=1e-3)
+    assert len(run.metrics) and len(run.folds) and len(run.splits) and len(tables.networks(run))
+    assert "<img" in CaseBrowser(run).still() and "<img" in FusionExplorer(run).still()
+
+
+def test_the_released_notebook_runs_and_agrees_with_todays(finished, manifest, tmp_path):
+    command("run", STORED / "1/01_et_net.ipynb", "--data", manifest, *TINY, "--out", tmp_path)
+    assert "The answer" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    np.testing.assert_allclose(load_run(tmp_path).tested.probabilities, load_run(finished).tested.probabilities)
