@@ -29,6 +29,15 @@ def test_a_stored_run_opens_whole_and_gives_the_same_probabilities(version, name
     assert "<img" in CaseBrowser(run).still() and "<img" in FusionExplorer(run).still()
 
 
+@pytest.mark.parametrize("case", json.loads((STORED / "1/rules.json").read_text()), ids=lambda case: case["rule"])
+def test_every_rule_that_format_1_could_name_gives_what_it_gave(case, tmp_path):
+    path = unpacked(f"1/{case['run']}", tmp_path / "run") / "models/parts.json"
+    rule = {"rule": case["rule"], "settings": case["settings"]}
+    path.write_text(json.dumps([part | rule if "rule" in part else part for part in json.loads(path.read_text())]))
+    found = predict(tmp_path / "run", unpacked("pictures", tmp_path / "pictures"), out=tmp_path / "out", report=False)
+    assert found.slices["p_COVID"].tolist() == pytest.approx(case["expected"], abs=1e-3)
+
+
 def test_the_released_notebook_runs_and_agrees_with_todays(finished, manifest, tmp_path):
     command("run", STORED / "1/01_et_net.ipynb", "--data", manifest, *TINY, "--out", tmp_path)
     assert "The answer" in (tmp_path / "report.html").read_text(encoding="utf-8")

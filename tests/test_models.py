@@ -144,6 +144,13 @@ def test_a_model_that_cannot_be_a_member_is_refused_in_plain_words(build, cause)
         Start.of(Member("mine", build), CLASSES)
 
 
+def test_an_optimiser_from_compile_is_not_dropped_in_silence(capfd):
+    model = plain(layers.Dense(2))
+    model.compile("sgd")
+    Start.of(Member("mine", lambda classes: model), CLASSES)
+    assert "trains by its Schedule" in capfd.readouterr().err
+
+
 def test_the_key_is_the_model_and_not_its_name():
     def key(units=4, activation="relu", scale=1):
         def build(classes):

@@ -54,7 +54,9 @@ class Start:
         if isinstance(member.build, keras.Model):
             raise InputError(f"{member.name} needs a function that builds its model: lambda classes: model.")
         with seeded(schedule.seed), noting_arguments():
-            tracer = Tracer(member.build(len(classes)), augment=schedule.augmentation())
+            tracer = Tracer(model := member.build(len(classes)), augment=schedule.augmentation())
+        if model.compiled:
+            announce(f"{member.name} is compiled, but trains by its Schedule. Put the optimiser and the loss there.")
         network, weights = tracer.network()
         for shape in (tracer.shapes[name][1:] for name in network.logits):
             if len(shape) != (3 if per_pixel else 1) or max(shape[-1], 2) != len(classes):
