@@ -4,18 +4,21 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from pydicom import uid
 
 from ctensemble import InputError, load_cohort
-from ctensemble.data.classes import positive_class
 from ctensemble.data.groups import with_groups
+from ctensemble.sources.classes import positive_class
+from ctensemble.sources.sheets import read_sheet
 from factories import dicom, picture, save, volume, write_dicom, write_nifti, write_series
 
 CLEAN = """image,label,patient
 scans/é 0.png,COVID,007
 scans/é 1.png,COVID,007
 scans/é 2.png,normal,010
-scans/é 3.png,normal,NA
+scans/é 3.png,normal,Ñ1
 """
 FACTS = ["image", "label", "patient", "key"]
 
@@ -43,13 +46,28 @@ def sheet(tmp_path):
         CLEAN.replace("1.png,COVID", "1.png,covid "),
         CLEAN.replace("1.png,COVID,007", "1.png,ＣＯＶＩＤ.,007\u200b"),
         CLEAN + "scans/é 0.png,COVID,007\n",
+        CLEAN.encode("cp1252"),
+        CLEAN.replace(",", "\t").encode("utf-16"),
+        CLEAN.replace("1.png,COVID", "1.png,CO-VID"),
+        CLEAN.replace("image,label,patient", "image_id,target,pid"),
+        CLEAN.replace("patient", "Patient No."),
     ],
 )
 def test_manifests_as_people_save_them(sheet, saved):
-    sheet.with_name("saved.csv").write_bytes(saved.encode())
+    sheet.with_name("saved.csv").write_bytes(saved if isinstance(saved, bytes) else saved.encode())
     table = load_cohort(sheet.with_name("saved.csv")).table
     pd.testing.assert_frame_equal(table[FACTS], load_cohort(sheet).table[FACTS])
-    assert table["patient"].tolist() == ["007", "007", "010", "NA"]
+    assert table["patient"].tolist() == ["007", "007", "010", "Ñ1"]
+
+
+@settings(max_examples=300)
+@given(
+    st.lists(st.text("abcdeéüñßøÅÉ", min_size=1), min_size=1),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
+)
+def test_accents_survive_each_encoding_of_excel(tmp_path, labels, encoding):
+    (tmp_path / "a.csv").write_text("image,label\n" + "".join(f"a.png,{label}\n" for label in labels), encoding)
+    assert [row["label"] for _, row in read_sheet(tmp_path / "a.csv", ["image", "label"], {}).rows] == labels
 
 
 def test_a_workbook_keeps_the_zeros_that_it_shows(sheet):
@@ -64,7 +82,9 @@ def test_a_workbook_keeps_the_zeros_that_it_shows(sheet):
 @pytest.mark.parametrize(
     ("saved", "cause"),
     [
-        (CLEAN.encode("cp1252"), "not UTF-8"),
+        (b"\x81\x8d\x8f\x90\x9d" * 9, "not text in UTF-8"),
+        (CLEAN.replace("2.png,normal", "2.png,N/A").encode(), "line 4: the label is empty or marked as missing"),
+        (CLEAN.replace("010", "1.23457E+11").encode(), "line 4: the id 1.23457E.11 was cut"),
         (CLEAN.replace("label", "colour").encode(), "needs the columns image and label"),
         (CLEAN.replace("2.png,normal", "2.png,").encode(), "line 4: the label is empty"),
         ((CLEAN + "scans/é 0.png,normal,007").encode(), "listed before with other values"),
@@ -168,7 +188,7 @@ def test_volumes_give_lung_slices_up_to_the_limit_under_the_window(tmp_path):
 def test_several_sources_make_one_cohort(sheet):
     other = shutil.copy(sheet, sheet.with_name("other.csv"))
     table = load_cohort([sheet, other]).table
-    assert table.loc[4, ["image", "patient", "site"]].tolist() == ["other/scans/é 0.png", "other/007", "other"]
+    assert table.loc[4, ["image", "patient", "site"]].tolist() == ["other/scans/é 0.png", "other/007", "source-2"]
     with pytest.raises(InputError, match="same classes"):
         load_cohort([sheet, "phantom"])
 

@@ -49,6 +49,7 @@ def cluster(start, tmp_path):
     wait_for(lambda: file.exists() and file.read_text().endswith("}"))
     address = json.loads(file.read_text())["address"]
     options = [*loopback, "--nthreads", 1, "--no-nanny", "--dashboard-address", "127.0.0.1:0"]
+    options += ["--local-directory", tmp_path / "scratch"]
     workers = [start("dask", "worker", address, *options, CTENSEMBLE_CACHE=tmp_path / name) for name in "ab"]
     return address, workers
 
@@ -59,7 +60,7 @@ def test_a_cluster_gives_the_local_predictions_even_when_a_worker_is_killed(
     address, workers = cluster
     arguments = "run", "et-net", "--data", manifest, *TINY, "--scheduler", address, "--out", tmp_path / "run"
     run = start("ctensemble", *arguments, CTENSEMBLE_CACHE=tmp_path / "client")
-    wait_for(lambda: (tmp_path / "a/activations").exists())
+    wait_for(lambda: (tmp_path / "a/checkpoints").exists())
     workers[0].kill()
     assert run.wait(300) == 0
     assert not (tmp_path / "client/activations").exists()
@@ -90,19 +91,20 @@ def test_a_layer_and_a_loss_of_ones_own_reach_the_workers(cluster, empty_cache, 
         remote = trained()
     finally:
         use_scheduler(None)
-    assert not (empty_cache / "activations").exists()
+    assert not list(tmp_path.rglob("*.npy"))  # neither here nor left on the workers
     monkeypatch.setenv("CTENSEMBLE_CACHE", str(tmp_path / "local"))
     assert remote == pytest.approx(trained(), abs=1e-5)
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_a_stopped_run_resumes_while_another_shares_its_cache(start, finished, manifest, tmp_path, empty_cache, stop):
     arguments = "run", "et-net", "--data", manifest, *TINY, "--out"
     first = start("ctensemble", *arguments, tmp_path / "run")
     wait_for(lambda: any(empty_cache.glob("fits/*-*.safetensors")))
     first.send_signal(stop)
     assert first.wait(60) != 0
-    assert (tmp_path / "run/report.partial.ipynb").exists() == (stop == signal.SIGINT)
+    assert (tmp_path / "run/report.partial.ipynb").exists() == (stop != signal.SIGKILL)
+    (tmp_path / "run/.ipynb_checkpoints").mkdir(parents=True)  # as when someone looks at it in JupyterLab
     other = start("ctensemble", *arguments, tmp_path / "other")
     command(*arguments, tmp_path / "run")
     assert other.wait(300) == 0

@@ -95,3 +95,12 @@ def test_quality_control_sets_blank_slices_aside_and_refuses_a_class_of_them(tmp
             save(tmp_path / image, np.full((128, 128), number, np.uint8))
         with pytest.raises(CellError, match="Every slice of COVID fails quality control: blank"):
             kernel.run(*cells)
+
+
+def test_a_cohort_of_blank_pictures_is_refused_in_plain_words(tmp_path):
+    for patient in range(24):
+        save(
+            tmp_path / f"data/{('COVID', 'normal')[patient % 2]}/p{patient}/1.png", np.full((64, 64), patient, np.uint8)
+        )
+    options = "--data", tmp_path / "data", "--preset", "demo", "--out", tmp_path / "run"
+    assert "fails quality control: blank" in command("run", "hdl-edl", *options, status=2)

@@ -1,11 +1,8 @@
-import errno
 import json
-import os
 import re
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -18,7 +15,6 @@ from ctensemble import InputError, load_run, predict
 from ctensemble.runs import compare
 from ctensemble.runs.tables import read_csv, to_csv
 from ctensemble.sources.phantom import Phantom
-from ctensemble.storage import cache
 from ctensemble.storage.files import write
 from ctensemble.study import Study
 from factories import ROOT, TINY, command, dicom, unpacked, volume, write_dicom, write_manifest, write_series
@@ -59,10 +55,11 @@ def test_the_run_folder_has_its_public_layout(finished):
 def test_the_report_opens_with_the_answer_offline_and_without_ids_code_or_noise(finished):
     report = readable(finished / "report.html")
     assert report.index("The answer") < report.index("not a diagnostic device") < report.index("The data")
-    for unwanted in "MRN", "http", "<script", "cross_predict", "Warning", "%|", "$$", "Things to try":
+    for unwanted in "MRN", "clinic", "http", "<script", "cross_predict", "Warning", "%|", "$$", "Things to try":
         assert unwanted not in report
     assert "MRN" not in readable(finished / "report.ipynb")
     assert "MRN000" in (finished / "pseudonyms.csv").read_text()
+    assert (finished / "pseudonyms.csv").stat().st_mode & 0o077 == 0
 
 
 def test_the_same_command_resumes_and_any_other_is_refused(finished, manifest, tmp_path):
@@ -193,29 +190,6 @@ def test_a_sweep_is_settled_on_validation_rows(finished, manifest, tmp_path):
     )
     command("compare", finished, tmp_path / "variant", "--out", tmp_path / "page")
     assert {"pairs-1.csv", "sweep-1.csv"} <= {path.name for path in (tmp_path / "page/tables").iterdir()}
-
-
-def test_the_cache_drops_its_oldest_files_but_not_those_in_use(empty_cache):
-    paths = [cache.folder("fits") / name for name in ("oldest", "old", "in use")]
-    for age, path in enumerate(paths):
-        write(path, bytes(100))
-        os.utime(path, (age, age) if age < 2 else None)
-    cache.trim(250)
-    assert [path.exists() for path in paths] == [False, True, True]
-    cache.trim(0)
-    assert [path.exists() for path in paths] == [False, False, True]
-    assert "is using the cache" in command("cache", "--clear", status=2)
-
-
-def test_a_full_disk_is_a_clear_error_and_damages_nothing(tmp_path, monkeypatch):
-    def full(path, content):
-        raise OSError(errno.ENOSPC, "No space left on device")
-
-    write(tmp_path / "file", "before")
-    monkeypatch.setattr(Path, "write_bytes", full)
-    with pytest.raises(InputError, match="is full"):
-        write(tmp_path / "file", "after")
-    assert contents(tmp_path) == {tmp_path / "file": b"before"}
 
 
 def test_help_and_the_results_side_import_no_keras():

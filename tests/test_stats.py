@@ -9,7 +9,7 @@ from scipy import stats
 from sklearn import metrics as reference
 
 from ctensemble import InputError
-from ctensemble.data.classes import patient_labels
+from ctensemble.sources.classes import patient_labels
 from ctensemble.stats.metrics import overall, predictive_values
 from ctensemble.stats.significance import delong, holm, mcnemar, paired_differences
 from ctensemble.stats.summary import summarise

@@ -123,10 +123,11 @@ def test_an_interrupted_fit_resumes_from_its_last_epoch(small, tmp_path, monkeyp
     np.testing.assert_array_equal(cross_predict([member], phantom_cohort(16, 2), small[1]).probabilities, resumed)
 
 
-def test_truncated_cache_files_are_rebuilt(small, empty_cache):
+@pytest.mark.parametrize("damage", [lambda whole: whole[: len(whole) // 2], lambda whole: whole[:-64] + bytes(64)])
+def test_damaged_cache_files_are_rebuilt(small, empty_cache, damage):
     first = cross_predict([tiny(trained_layers=0)], *small).probabilities
     for path in [*empty_cache.rglob("*.npy"), *empty_cache.rglob("*.safetensors")]:
-        path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+        path.write_bytes(damage(path.read_bytes()))
     np.testing.assert_array_equal(
         cross_predict([tiny(trained_layers=0)], phantom_cohort(16, 2), small[1]).probabilities, first
     )

@@ -1,5 +1,6 @@
 """The `ctensemble` command. Each command imports what it needs, so that `--help` is instant."""
 
+import signal
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -88,13 +89,18 @@ def predict(
     run: Annotated[Path, typer.Argument(help="A finished run's folder.")],
     scan: Annotated[list[str], typer.Argument(help="Files, folders or manifests. Labelled ones are also scored.")],
     labels: Labels = None,
+    parameter: Annotated[list[str] | None, typer.Option("-p", metavar="columns VALUE", help="As for run.")] = None,
     out: Out = None,
     trust: Annotated[bool, typer.Option("--trust", help="Let a layer or rule that came with the run execute.")] = False,
 ) -> None:
     """Score new scans with a finished run."""
     from ctensemble.script import predict
 
-    typer.echo(f"Report: {predict(run, scan, labels=labels, out=out, trust=trust).folder / 'report.html'}")
+    given = dict(pair.partition("=")[::2] for pair in parameter or [])
+    for name in given.keys() - {"columns"}:
+        raise InputError(f"predict takes `{name}` from the run. Its only parameter is `columns`.")
+    result = predict(run, scan, labels=labels, columns=given.get("columns"), out=out, trust=trust)
+    typer.echo(f"Report: {result.folder / 'report.html'}")
 
 
 @app.command()
@@ -150,6 +156,7 @@ def _paired(arguments: list[str]) -> list[str]:
 
 
 def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # SLURM's way to say Ctrl-C
     try:
         app(_paired(sys.argv[1:]), prog_name="ctensemble")
     except (InputError, OSError) as error:

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ctensemble.data.classes import patient_labels
 from ctensemble.protocols import FOLD, MAIN
+from ctensemble.sources.classes import patient_labels
 
 IDENTITY = ["role", "image", "patient", "group", "label"]
 

@@ -24,7 +24,10 @@ WHOLE_RUN: dict[str, Any] = {
     "split_seed": 0,
     "window": [float(value) for value in LUNG_WINDOW],
     "max_slices": MAX_SLICES,
+    "region": "lungs",
+    "columns": "",
 }
+READING = ("window", "max_slices", "region", "columns")
 SCHEDULE = {name: value for name, value in asdict(Schedule()).items() if name != "origin"}
 
 

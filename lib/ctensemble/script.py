@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from ctensemble.data.load import Place
+from ctensemble.data.load import Columns, Place
 from ctensemble.predictions import Predictions
 from ctensemble.runs.making import new_run
 from ctensemble.runs.predict import Prediction, predict_scans
@@ -32,6 +32,7 @@ def predict(
     scans: Place | Sequence[Place],
     *,
     labels: Place | None = None,
+    columns: Columns = None,
     out: Place | None = None,
     report: bool = True,
     trust: bool = False,
@@ -43,7 +44,7 @@ def predict(
     if not isinstance(run, Run) or trust and run.cohort is None:
         run = load_run(run.folder if isinstance(run, Run) else run, trust)
     scans = [scans] if isinstance(scans, str | Path) else scans
-    with predict_scans(run, scans, labels, out) as (result, folder, files, info):
+    with predict_scans(run, scans, labels, columns, out) as (result, folder, files, info):
         if report:
             from ctensemble.report.prediction import write_report
 

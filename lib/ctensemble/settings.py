@@ -22,6 +22,8 @@ LIMITS: dict[str, Limit] = {
 
 def like(name: str, value: Any, example: Any, limits: Mapping[str, Limit] = LIMITS) -> Any:
     """`value` as the type of `example`. `default=224,inception_v3=299` gives each member its own value."""
+    if name == "columns" and isinstance(value, dict):
+        value = ",".join(f"{column}={heading}" for column, heading in value.items())
     if isinstance(example, dict) and "default" in example:
         example = example["default"]
     if isinstance(value, str) and "default=" in value:

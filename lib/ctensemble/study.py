@@ -20,7 +20,7 @@ from ctensemble.parameters import given_parameters, names_in, notebook_code, pla
 from ctensemble.predictions import Predictions
 from ctensemble.progress import announce
 from ctensemble.protocols import PROTOCOLS, Plan, split
-from ctensemble.recipe import load_recipe
+from ctensemble.recipe import READING, load_recipe
 from ctensemble.report import html
 from ctensemble.report.answer import claim, publish_run, settings_table
 from ctensemble.report.page import Page
@@ -59,7 +59,7 @@ class Study(Page):
         cache.limit_bytes()
 
         labels, positive = options["labels"] and typed_path(options["labels"]), options["positive"]
-        whole = load_cohort(sources, labels=labels, positive=positive, window=early.window, max_slices=early.max_slices)
+        whole = load_cohort(sources, labels=labels, positive=positive, **{key: getattr(early, key) for key in READING})
         self.recipe = recipe = load_recipe(name, preset, given, whole.known_as, project)
         recipe.used.update(early.used)
         cohort = sampled(with_groups(whole), getattr(recipe, "sample", 0), recipe.split_seed)

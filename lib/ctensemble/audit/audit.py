@@ -148,4 +148,6 @@ class Audit:
             yield "No shortcut baseline beats chance on unseen patients."
 
     def _omissions(self) -> Sequence[str]:
-        return [f"Left out ({count}): {why}." for why, count in self.cohort.left_out["reason"].value_counts().items()]
+        tables = {"Note on scans": self.cohort.notes, "Left out": self.cohort.left_out}
+        counts = {kind: table["reason"].value_counts() for kind, table in tables.items()}
+        return [f"{kind} ({count}): {why}." for kind, own in counts.items() for why, count in own.items()]

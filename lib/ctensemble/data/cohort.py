@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from ctensemble.data import store
-from ctensemble.data.classes import positive_class
 from ctensemble.data.images import Images
 from ctensemble.data.preprocess import Preprocessing
 from ctensemble.errors import InputError
 from ctensemble.readers.scan import Scan
+from ctensemble.sources.classes import positive_class
 from ctensemble.storage.files import code_digest, digest
 
 
@@ -33,6 +33,7 @@ class Cohort:
     preprocessing: Preprocessing = Preprocessing()
     lungs: Mapping[str, np.ndarray] = field(repr=False, default_factory=dict)  # masks by the table's `key`
     segmenter: Any = field(repr=False, default=None)  # the fit that made them
+    notes: pd.DataFrame = field(repr=False, default_factory=pd.DataFrame)  # on scans that were used, like `left_out`
     found_at: dict[str, Any] = field(repr=False, default_factory=dict)  # its sources and sheet, to read it again
     stamp: str = field(repr=False, default="")  # the settings and data of the Study that loaded it
 
@@ -73,6 +74,10 @@ class Cohort:
     @cached_property
     def fingerprint(self) -> str:
         columns = self.table[["image", "key", "label", "patient", "site", "split"]]
+        # A site that is only numbered stands for its source.
+        columns = columns.assign(
+            site=columns["site"].mask(columns["site"].str.fullmatch(r"source-\d+"), self.table["source"])
+        )
         return digest(columns.to_numpy().tolist())
 
     @cached_property

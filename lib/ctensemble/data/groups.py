@@ -8,11 +8,11 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from sklearn.cluster import AgglomerativeClustering, BisectingKMeans
 
-from ctensemble.data.classes import patient_labels
 from ctensemble.data.cohort import Cohort
 from ctensemble.data.duplicates import find_duplicates
 from ctensemble.data.similarity import coarse
 from ctensemble.readers.names import natural
+from ctensemble.sources.classes import patient_labels
 
 IMAGES_PER_GROUP, FEWEST_GROUPS = 30, 30
 LINK = 0.25  # files in a row are one run while they are as alike as the closest quarter of random pairs

@@ -1,6 +1,6 @@
 """Each scan is decoded once, into a memory-mapped file named by its content."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
@@ -10,39 +10,60 @@ import numpy as np
 from safetensors import safe_open
 
 from ctensemble.readers.pictures import resize
+from ctensemble.readers.read import lung_coverage
 from ctensemble.readers.scan import Scan
-from ctensemble.readers.selection import LUNG_WINDOW, MAX_SLICES, lung_span, spread, to_bytes
+from ctensemble.readers.selection import LUNG_WINDOW, MAX_SLICES, spread, to_bytes
+from ctensemble.readers.series import Coverage
 from ctensemble.storage import cache as disk
 from ctensemble.storage.arrays import cached_note, save_arrays
 from ctensemble.storage.files import code_digest, digest
 
 THUMBNAIL = 32
+MOST_LABELS = 12
 
 
 @dataclass(frozen=True)
 class Reading:
     window: tuple[float, float] = LUNG_WINDOW
     max_slices: int = MAX_SLICES
+    region: str = "lungs"
 
 
-def stored(content: object, read: Callable[[], Scan], reading: Reading) -> tuple[str, dict[str, Any]]:
+def stored(
+    content: object, read: Callable[[], Scan], reading: Reading, indices: Sequence[int] | None = None
+) -> tuple[str, dict[str, Any]]:
     """The scan's file in the store, and its facts. A volume that shows no lung has no `indices`."""
-    name = digest(content, [float(value) for value in reading.window], reading.max_slices, _reader_code())
+    choice = [[float(value) for value in reading.window], reading.max_slices, reading.region, indices]
+    name = digest(content, choice, _reader_code())
     path = disk.folder("slices") / name[:2] / f"{name}.safetensors"
-    return str(path), cached_note(path) or _store(read(), reading, path)
+    return str(path), cached_note(path) or _store(read(), reading, indices, path)
 
 
-def _store(scan: Scan, reading: Reading, path: Path) -> dict[str, Any]:
+def _store(scan: Scan, reading: Reading, indices: Sequence[int] | None, path: Path) -> dict[str, Any]:
     decode = lru_cache(maxsize=64)(scan.decode)
-    span = lung_span(scan.count, decode) if scan.hounsfield and scan.count > 1 else range(scan.count)
-    indices = spread(span, reading.max_slices)
-    note: dict[str, Any] = {"indices": indices, "count": scan.count, "format": scan.format, "tags": scan.tags}
-    if not indices:
-        return note
-    slices = to_bytes(np.stack([decode(index) for index in indices]), scan.hounsfield, reading.window)
+    whole = reading.region == "any" or indices is not None
+    span, coverage = (range(scan.count), Coverage(scan.count, True)) if whole else lung_coverage(scan, decode)
+    indices = [index for index in indices or spread(span, reading.max_slices) if index < scan.count]
+    planes = np.stack([decode(index) for index in indices or spread(range(scan.count), 3)])
+    note: dict[str, Any] = {"indices": indices, "coverage": coverage, "looks": _looks(planes, scan)}
+    note |= {"count": scan.count, "format": scan.format, "tags": scan.tags, "notes": scan.notes}
+    slices = to_bytes(planes, scan.hounsfield, reading.window)
     note |= {"shape": slices.shape[1:], "keys": [digest(picture.shape, picture.tobytes()) for picture in slices]}
-    save_arrays(path, {"slices": slices, "thumbnails": np.stack([resize(one, THUMBNAIL) for one in slices])}, note)
+    arrays = {"slices": slices, "thumbnails": np.stack([resize(one, THUMBNAIL) for one in slices])}
+    save_arrays(path, arrays if indices else {}, note)
     return note
+
+
+def _looks(planes: np.ndarray, scan: Scan) -> str:
+    """A mask is a few labels on a ground of zero."""
+    if (low := planes.min()) == planes.max():
+        return "blank"
+    if scan.hounsfield or low != 0:
+        return "scan"
+    sample = planes.flat[:: planes.size // 20_000 | 1]
+    if scan.format == "JPEG":  # the top of a skull is also nearly black and white
+        return "two-toned" if ((sample < 16) | (sample > 239)).mean() > 0.98 else "scan"
+    return "mask" if len(np.unique(sample)) <= MOST_LABELS else "scan"
 
 
 def picture(path: str, position: int, tensor: str = "slices") -> np.ndarray:

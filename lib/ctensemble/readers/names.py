@@ -15,6 +15,12 @@ SPLITS = {
 }
 
 
+def split_named(name: str) -> str:
+    """`train`, `validation` or `test`, also from such as `Training Set`; or else empty."""
+    found = re.fullmatch(r"([a-z]+?)[ _-]*(set|data|dataset|split|images|cases)?", name.casefold())
+    return SPLITS.get(found[1], "") if found else ""
+
+
 def tidy(text: str) -> str:
     """One spelling for what looks the same: accents as macOS and Windows store them, spaces, invisible marks."""
     spaced = " ".join(unicodedata.normalize("NFKC", text).split())
@@ -31,4 +37,4 @@ def natural(name: str) -> list[str | int]:
 
 
 def stem(name: str) -> str:
-    return re.sub(r"(\.nii)?\.[^./]*$", "", name, flags=re.IGNORECASE)
+    return re.sub(r"(\.nii|\.hdr)?\.[^./]*$", "", name, flags=re.IGNORECASE)

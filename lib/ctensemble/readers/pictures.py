@@ -2,11 +2,13 @@
 
 import warnings
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 from PIL import Image, ImageOps, ImageSequence
 
 from ctensemble.errors import InputError
+from ctensemble.readers.archives import opened
 from ctensemble.readers.scan import MAX_SIDE, Scan, check_size, from_array
 
 FORMATS = ("PNG", "JPEG", "TIFF", "BMP")
@@ -18,8 +20,13 @@ warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
 def read_picture(path: Path) -> Scan:
+    with opened(path) as file:
+        return _read(file, path)
+
+
+def _read(file: IO[bytes], path: Path) -> Scan:
     try:
-        image = Image.open(path, formats=FORMATS)
+        image = Image.open(file, formats=FORMATS)
     except Image.DecompressionBombError:
         raise InputError(f"it is past the limit of {MAX_SIDE:,} px a side") from None
     except Image.UnidentifiedImageError:

@@ -9,6 +9,7 @@ import nibabel
 import numpy as np
 
 from ctensemble.errors import InputError
+from ctensemble.readers.values import CORRECTIONS, in_hounsfield, offset_of
 
 MAX_SIDE = 10_000
 MAX_SLICES = 10_000
@@ -35,6 +36,8 @@ class Scan:
     files: tuple[Path, ...] = ()
     tags: dict[str, str] = field(default_factory=dict)  # manufacturer, kernel, thickness
     save_mask: Callable[[np.ndarray, Path], None] = save_without_geometry  # (slice, row, column) to NIfTI
+    notes: list[str] = field(default_factory=list)  # what was corrected, or is doubtful
+    step: float = 1.0  # between slices, in mm, where that is known
 
     @cached_property
     def slices(self) -> np.ndarray:
@@ -55,4 +58,7 @@ def check_size(count: int, height: int, width: int) -> None:
 def from_array(slices: np.ndarray, format: str, files: tuple[Path, ...] = ()) -> Scan:
     if not np.isfinite(slices).all():
         slices = np.where(np.isfinite(slices), slices, slices[np.isfinite(slices)].min(initial=0))  # resampling's fill
-    return Scan(len(slices), slices.__getitem__, format, bool(slices.min() < AIR), files)
+    low, high = float(slices.min()), float(slices.max())
+    offset = offset_of(slices, claimed=low < AIR) if low < AIR or high > 255 else None
+    slices, notes = slices if offset is None else in_hounsfield(slices, offset), [CORRECTIONS[offset]] if offset else []
+    return Scan(len(slices), slices.__getitem__, format, offset is not None, files, notes=notes)

@@ -2,37 +2,53 @@
 
 from bisect import bisect_left
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
+from scipy import ndimage
 
 from ctensemble.readers.pictures import resize
 
 LUNG_WINDOW = (-600, 1500)  # level and width, in HU
 MAX_SLICES = 32
-LUNG_SHARE = 0.015  # of the frame
+REGIONS = ("lungs", "any")
+LUNG_SHARE, CHEST_SHARE = 0.01, 0.025  # of the frame: in any slice that is taken, and in the fullest
+GAS = -960  # HU: the middle of a pocket of gas is below this. Lung holds vessels and tissue, and is above.
+VAST = 0.07  # of the frame: only lung is this large, however empty it is
 PROBES = 16
 
 
-def shows_lung(hounsfield: np.ndarray) -> bool:
-    """Whether enough air has tissue on all four sides. At 64 px the couch's thin shell no longer counts as tissue."""
+def lung_share(hounsfield: np.ndarray) -> float:
+    """How much of the frame is lung: air with tissue on all four sides, but not the pure gas of bowel or sinuses.
+
+    At 64 px the couch's thin shell no longer counts as tissue.
+    """
     small = resize(np.clip(hounsfield, -1000, 200).astype(np.float32), 64)
     enclosed = small < -400
     for axis in 0, 1:
         enclosed &= np.maximum.accumulate(small > -200, axis)
         enclosed &= np.flip(np.maximum.accumulate(np.flip(small > -200, axis), axis), axis)
-    return bool(enclosed.mean() >= LUNG_SHARE)
+    pieces, _ = ndimage.label(enclosed)
+    cores, area = np.where(ndimage.binary_erosion(enclosed), pieces, 0), 0.0  # the rim is mixed with tissue
+    for piece in np.unique(cores[cores > 0]):
+        share = (pieces == piece).mean()
+        area += share * (share > VAST or np.median(small[cores == piece]) > GAS)
+    return area
 
 
 def lung_span(count: int, decode: Callable[[int], np.ndarray]) -> range:
-    """From the first slice that shows lung to the last, found with few decodes. Diseased slices between them stay."""
+    """The slices of the lungs, found with few decodes. Diseased slices between them stay."""
+    share = cache(lambda index: lung_share(decode(index)))
     probes = spread(range(count), PROBES)
-    hits = [index for index in probes if shows_lung(decode(index))]
-    if not hits:
+    if (fullest := max(map(share, probes))) < CHEST_SHARE:
         return range(0)
-    below = max((index + 1 for index in probes if index < hits[0]), default=0)
-    above = min((index for index in probes if index > hits[-1]), default=count)
-    start = bisect_left(range(count), True, below, hits[0], key=lambda index: shows_lung(decode(index)))
-    stop = bisect_left(range(count), True, hits[-1] + 1, above, key=lambda index: not shows_lung(decode(index)))
+    # What little looks like lung counts only where it joins on to what plainly is.
+    plain = [index for index in probes if share(index) >= max(fullest / 3, LUNG_SHARE)]
+    below = max((index + 1 for index in probes if index < plain[0] and share(index) < LUNG_SHARE), default=0)
+    above = min((index for index in probes if index > plain[-1] and share(index) < LUNG_SHARE), default=count)
+    inside = [index for index in probes if below <= index < above]
+    start = bisect_left(range(count), True, below, inside[0], key=lambda index: share(index) >= LUNG_SHARE)
+    stop = bisect_left(range(count), True, inside[-1] + 1, above, key=lambda index: share(index) < LUNG_SHARE)
     return range(start, stop)
 
 

@@ -55,8 +55,7 @@ def check_parameters(notebook: Path, parameters: Mapping[str, Any]) -> None:
 def execute(notebook: Path, parameters: Mapping[str, Any]) -> Path:
     """The report's path. A failed run leaves its partial notebook, and says where."""
     logging.getLogger("papermill").setLevel(logging.ERROR)
-    partial = cache.folder("partial") / f"{notebook.stem}-{uuid.uuid4().hex[:8]}.ipynb"
-    partial.parent.mkdir(parents=True, exist_ok=True)
+    partial = cache.folder("partial") / f"{notebook.stem}-{uuid.uuid4().hex}.ipynb"
     out = Path(parameters["out"]) if parameters.get("out") else None
     try:
         papermill.execute_notebook(
@@ -70,7 +69,7 @@ def execute(notebook: Path, parameters: Mapping[str, Any]) -> Path:
         )
     except papermill.PapermillExecutionError as error:
         where = f"The partial notebook is {_keep(partial, out)}"
-        if error.ename in ("InputError", "DiskFull"):
+        if error.ename in ("InputError", "CannotWrite"):
             raise InputError(f"{error.evalue}\n{where}") from None
         raise NotebookFailed(f"{notebook.name} failed with {error.ename}: {error.evalue}\n{where}") from None
     except KeyboardInterrupt:
@@ -81,7 +80,7 @@ def execute(notebook: Path, parameters: Mapping[str, Any]) -> Path:
         message = "The kernel died, perhaps for lack of memory. The same command resumes."
         raise NotebookFailed(f"{message} The partial notebook is {_keep(partial, out)}") from None
     if not answer_of(read_notebook(partial)):  # a notebook of the user's that opens no page
-        out = out if out and is_vacant(out) else Path("outputs") / partial.stem
+        out = out if out and is_vacant(out) else Path("outputs") / partial.stem[:-24]
     report = export(partial, out)
     partial.unlink()
     return report

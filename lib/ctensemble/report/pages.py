@@ -10,7 +10,7 @@ from ctensemble.data.load import load_cohort
 from ctensemble.errors import InputError
 from ctensemble.parameters import given_parameters, places
 from ctensemble.protocols import Plan
-from ctensemble.recipe import WHOLE_RUN
+from ctensemble.recipe import READING, WHOLE_RUN
 from ctensemble.report import html
 from ctensemble.report.execute import execute
 from ctensemble.report.page import Page
@@ -26,10 +26,10 @@ from ctensemble.storage.files import digest
 class AuditPage(Page):
     def __init__(self, parameters: Mapping[str, Any]) -> None:
         library.enter_project()
-        settings = {name: WHOLE_RUN[name] for name in ("folds", "split_seed", "window", "max_slices")}
+        settings = {name: WHOLE_RUN[name] for name in ("folds", "split_seed", *READING)}
         given = given_parameters(parameters, ["data", "labels", "positive", "out"], settings)
         settings |= {name: like(name, given[name], value) for name, value in settings.items() if name in given}
-        reading = {name: settings[name] for name in ("window", "max_slices")}
+        reading = {name: settings[name] for name in READING}
         cohort = load_cohort(
             places(given.get("data", "phantom")),
             labels=given.get("labels") and library.typed_path(given["labels"]),

@@ -2,13 +2,13 @@
 
 import pandas as pd
 
-from ctensemble.data.classes import is_control
 from ctensemble.figures import curves
 from ctensemble.report import html, sections, tables
 from ctensemble.report.page import Page
 from ctensemble.runs.folder import Files, OutputFolder
 from ctensemble.runs.predict import Prediction
 from ctensemble.runs.run import Run
+from ctensemble.sources.classes import is_control
 
 SUSPICIOUS = 4
 

@@ -6,21 +6,25 @@ from pathlib import Path
 from typing import Any
 
 from ctensemble.errors import InputError
-from ctensemble.storage.files import read_json, write, write_json
+from ctensemble.storage.files import check_writable, file_digest, read_json, write, write_json
 
 FORMAT = 2
 PARTIAL = "report.partial.ipynb"
+LITTER = (".DS_Store", ".ipynb_checkpoints", "Thumbs.db", "desktop.ini")  # what viewers leave behind
+PRIVATE = ("pseudonyms.csv",)
 
 Files = dict[str, bytes | str | Path]  # a path is copied
 
 
 def is_vacant(path: Path) -> bool:
-    return not path.exists() or path.is_dir() and all(file.name in (PARTIAL, ".DS_Store") for file in path.iterdir())
+    return not path.exists() or path.is_dir() and all(file.name in (PARTIAL, *LITTER) for file in path.iterdir())
 
 
 def held_in(out: object, marker: str, **expected: str) -> dict[str, Any]:
     """What a folder's marker says. Refuses foreign files, and finished results that are not the expected ones."""
-    if out is None or is_vacant(path := Path(str(out)).expanduser()):
+    path = Path("outputs") if out is None else Path(str(out)).expanduser()
+    check_writable(path, "Choose another folder for `out`.")
+    if out is None or is_vacant(path):
         return {}
     try:
         held = read_json(path / marker)
@@ -61,6 +65,10 @@ class OutputFolder:
                 (self.path / name).unlink(missing_ok=True)
         if not earlier.get("finished"):
             write_json(self.path / self.marker, stamp | {"finished": False})
+        digests = {}
         for name, content in files.items():
-            write(self.path / name, content.read_bytes() if isinstance(content, Path) else content)
-        write_json(self.path / self.marker, info | stamp | {"finished": True})
+            data = content.read_bytes() if isinstance(content, Path) else content
+            write(self.path / name, data, name in PRIVATE)
+            if name.startswith("models/"):
+                digests[name] = file_digest(self.path / name)
+        write_json(self.path / self.marker, info | stamp | {"digests": digests, "finished": True})

@@ -107,7 +107,7 @@ class Loader:
 
     def preparation(self) -> Preparation:
         saved = read_json(self.folder / "preprocessing.json")
-        reading = Reading(tuple(saved["reading"]["window"]), saved["reading"]["max_slices"])
+        reading = Reading(**saved["reading"] | {"window": tuple(saved["reading"]["window"])})
         segmenter = saved["segmenter"] and self.part(saved["segmenter"])
         return Preparation(reading, Preprocessing(**saved["preprocessing"]), segmenter)
 

@@ -8,10 +8,9 @@ from tempfile import TemporaryDirectory
 
 import pandas as pd
 
-from ctensemble.data.classes import patient_labels
 from ctensemble.data.cohort import Cohort
 from ctensemble.data.groups import with_groups
-from ctensemble.data.load import Place
+from ctensemble.data.load import Columns, Place
 from ctensemble.predictions import Predictions, scored
 from ctensemble.runs.folder import Files, OutputFolder, held_in
 from ctensemble.runs.masks import write_masks
@@ -19,6 +18,7 @@ from ctensemble.runs.run import Run
 from ctensemble.runs.scans import load_scans
 from ctensemble.runs.scoring import score_cohort
 from ctensemble.runs.tables import to_csv
+from ctensemble.sources.classes import patient_labels
 from ctensemble.stats.summary import COLUMNS, summarise
 from ctensemble.storage.files import digest
 
@@ -35,17 +35,17 @@ class Prediction:
 
 @contextmanager
 def predict_scans(
-    run: Run, scans: Sequence[Place], labels: Place | None, out: Place | None
+    run: Run, scans: Sequence[Place], labels: Place | None, columns: Columns, out: Place | None
 ) -> Iterator[tuple[Prediction, OutputFolder, Files, dict]]:
     """The result, and what is to be written where."""
     held_in(out, "predict.json")
     run.load_networks()
     for fold in run.headline_folds:
         getattr(run.predictions.parts[fold, run.model], "estimator", None)  # refuses a rule that is not trusted
-    cohort = load_scans(run, scans, labels)
+    cohort = load_scans(run, scans, labels, columns)
     folder = OutputFolder.of(out, "predict", f"predict-{run.model}", digest(run.info["identity"], cohort.fingerprint))
     cohort = run.preparation(_with_patients(cohort, run))
-    classes, columns, table = run.predictions.classes, run.predictions.columns, cohort.table
+    classes, table = run.predictions.classes, cohort.table
 
     seen = table["key"].isin(run.seen)
     rows = table[["image", "patient", "label"]].assign(in_training=seen.groupby(table["group"]).transform("any"))
@@ -53,7 +53,7 @@ def predict_scans(
     grouped = slices.groupby("patient", sort=False)
     patients = grouped.agg(slices=("image", "size"), in_training=("in_training", "any"))
     patients = patients.assign(label=patient_labels(slices, run.predictions.positive)).reset_index()
-    patients = scored(patients, grouped[columns].mean().to_numpy(), classes)
+    patients = scored(patients, grouped[run.predictions.columns].mean().to_numpy(), classes)
 
     labelled = _labelled(slices.assign(group=table["group"]), run)
     metrics = summarise(labelled) if len(labelled.table) else pd.DataFrame(columns=COLUMNS)

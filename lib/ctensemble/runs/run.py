@@ -15,7 +15,7 @@ from ctensemble.runs.folder import FORMAT
 from ctensemble.runs.format1 import OldLoader
 from ctensemble.runs.models import Loader, Preparation
 from ctensemble.runs.tables import read_csv
-from ctensemble.storage.files import read_json
+from ctensemble.storage.files import file_digest, read_json
 from ctensemble.training.results import Fit
 
 
@@ -89,7 +89,10 @@ class Run:
         return found
 
     def load_networks(self) -> None:
-        """Refuses now, before any work, if they need code that is not trusted."""
+        """Refuses now, before any work, if they are damaged or need code that is not trusted."""
+        for name, expected in self.info.get("digests", {}).items():
+            if not (self.folder / name).is_file() or file_digest(self.folder / name) != expected:
+                raise InputError(f"{self.folder / name} is missing or damaged. Copy the run again, or run it again.")
         for part in *self.predictions.parts.values(), self.preparation.segmenter:
             if isinstance(part, Fit):
                 part.network.code.objects()

@@ -103,7 +103,7 @@ def user_examples(folder: Path, size: int, reading: Reading) -> Examples:
     by_name = {stem(entry.image): entry for entry in masks.entries}
     problems = images.problems + masks.problems
     pictures, lungs, patients = [], [], []
-    for entry in images.entries:
+    for entry in {entry.study or entry.image: entry for entry in images.entries}.values():
         try:
             if stem(entry.image) not in by_name:
                 raise InputError(f"{entry.image}: no mask of that name")

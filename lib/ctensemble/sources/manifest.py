@@ -1,19 +1,25 @@
 """A sheet with one scan in each row."""
 
+import re
 import unicodedata
+from collections import defaultdict
+from collections.abc import Mapping
 from pathlib import Path, PureWindowsPath
 
-from ctensemble.readers import nifti
+from ctensemble.errors import InputError
 from ctensemble.readers.names import stem
 from ctensemble.readers.read import walk
+from ctensemble.readers.volumes import is_volume
+from ctensemble.sources.classes import spelling
 from ctensemble.sources.discover import Found, discover, name_dicom_patients
-from ctensemble.sources.sheets import read_sheet
-from ctensemble.sources.source import Source
+from ctensemble.sources.sheets import Sheet, read_sheet
+from ctensemble.sources.source import BY_FILE, BY_FOLDER, BY_SHEET, BY_TAG, Source
 
 
-def read_manifest(path: Path, needs_labels: bool = True) -> Source:
+def read_manifest(path: Path, columns: Mapping[str, str], needs_labels: bool = True) -> Source:
     source = Source(path.stem)
-    rows = read_sheet(path, ["image", "label"] if needs_labels else ["image"])
+    sheet = read_sheet(path, ["image", "label"] if needs_labels else ["image"], columns)
+    rows, source.columns = sheet.rows, sheet.summary
     labelled = needs_labels or any(row.get("label") for _, row in rows)
     listed: dict[Path, dict[str, str]] = {}
     found: list[Found] = []
@@ -21,12 +27,12 @@ def read_manifest(path: Path, needs_labels: bool = True) -> Source:
     for line, row in rows:
         where, target = f"{path.name}, line {line}", _locate(path.parent, row["image"])
         if not row["image"] or labelled and not row["label"]:
-            source.problems.append(f"{where}: the {'label' if row['image'] else 'image'} is empty")
+            source.problems.append(f"{where}: the {'label' if row['image'] else 'image'} is empty or marked as missing")
         elif target is None:
             advice = " (write paths relative to the manifest)" if PureWindowsPath(row["image"]).drive else ""
             source.problems.append(f"{where}: {row['image']}: no such file{advice}")
         elif (first := listed.setdefault(target.resolve(), row)) is not row:
-            if any(first[name].casefold() != row[name].casefold() for name in row if name != "image"):
+            if any(spelling(first[name]) != spelling(row[name]) for name in row if name != "image"):
                 source.problems.append(f"{where}: {row['image']} is listed before with other values")
             source.left_out.append((row["image"], "listed twice"))
         else:
@@ -35,7 +41,30 @@ def read_manifest(path: Path, needs_labels: bool = True) -> Source:
             without_id += [] if row.get("patient") else scans
     name_dicom_patients(without_id)
     source.entries = [entry for entry, _ in found]
+    if needs_labels and "patient" not in {*sheet.used, *columns} and any(e.named_by != BY_TAG for e in source.entries):
+        _refuse_unnamed_ids(sheet, path)
     return source
+
+
+def _refuse_unnamed_ids(sheet: Sheet, path: Path) -> None:
+    """A column whose values repeat, each nearly always with one label, may be the patient. Ignoring it would leak."""
+    labels = [spelling(row["label"]) for _, row in sheet.rows]
+    for heading, cells in sheet.others.items():
+        of_value = defaultdict(list)
+        for cell, label in zip(cells, labels, strict=True):
+            of_value[cell].append(label)
+        repeated = [len(set(own)) == 1 for cell, own in of_value.items() if cell and own[1:]]
+        named_so = re.search(r"(?i)(id|no|nr|number|name|code|key|#)\W*$", heading) and len(of_value) > 2
+        counts_slices = re.search(r"(?i)slice|frame|instance", heading)
+        if (
+            repeated
+            and not counts_slices
+            and (named_so or len(repeated) > 2 * len(set(labels)) and sum(repeated) >= 0.9 * len(repeated))
+        ):
+            raise InputError(
+                f"{path} has no patient column, but '{heading}' looks like one. If it is, pass -p columns "
+                f"'patient={heading}'. If the sheet has none, pass -p columns patient=none."
+            )
 
 
 def _locate(folder: Path, written: str) -> Path | None:
@@ -57,9 +86,12 @@ def _scans(target: Path, row: dict[str, str], source: Source, where: str) -> lis
     if not found and not inside.problems:
         reasons = ", ".join(sorted({reason for _, reason in inside.left_out})) or "an empty folder"
         source.problems.append(f"{where}: {row['image']}: {reasons}")
+    alone = len({entry.study or entry.image for entry, _ in found}) == 1
     for entry, series in found:
-        entry.image = written if len(found) == 1 else as_written(entry.image)
-        own = not series and (target.is_dir() or written.lower().endswith(nifti.SUFFIXES))
+        entry.image = written if alone else as_written(entry.image)
+        entry.file_names = tuple(map(as_written, entry.file_names))
+        own = not series and (target.is_dir() or is_volume(written))
+        entry.named_by = BY_SHEET if row.get("patient") else BY_FOLDER if target.is_dir() else BY_FILE
         entry.namesake = entry.patient = row.get("patient") or ((written if target.is_dir() else stem(written)) * own)
         entry.label, entry.site, entry.split = row.get("label", ""), row.get("site", ""), row.get("split", "")
     return found

@@ -24,7 +24,8 @@ SPLIT_FILES = {
 def read_public(folder: Path) -> Source | None:
     """The folder as the public set that it is laid out as, if any."""
     for images in folder, folder / "Images-processed":
-        if all((images / name).is_dir() for name in COVID_CT_CLASSES) and (folder / COVID_SHEET).exists():
+        sheets = (folder / COVID_SHEET).exists() and (folder / CONTROL_SHEET).exists()
+        if sheets and all((images / name).is_dir() for name in COVID_CT_CLASSES):
             return _covid_ct(folder, images)
     classes = [path for path in folder.iterdir() if path.is_dir() and not is_hidden(path.name)]
     if {path.name for path in classes} != {COVID, CONTROL}:
@@ -38,7 +39,8 @@ def read_public(folder: Path) -> Source | None:
 
 
 def _covid_ct(folder: Path, images: Path) -> Source:
-    if missing := [name for name in (CONTROL_SHEET, *SPLIT_FILES) if not (folder / name).exists()]:
+    missing = [name for name in SPLIT_FILES if not (folder / name).exists()]
+    if 0 < len(missing) < len(SPLIT_FILES):
         raise InputError(listed(f"{folder} is laid out as COVID-CT, but lacks:", missing))
     sheets = {
         "CT_COVID": pd.read_excel(folder / COVID_SHEET, dtype=str, header=None).iloc[:, :2],
@@ -52,6 +54,7 @@ def _covid_ct(folder: Path, images: Path) -> Source:
     splits = {
         (kind, stem(name.strip())): SPLITS[part]
         for file, (kind, part) in SPLIT_FILES.items()
+        if not missing
         for name in (folder / file).read_text(encoding="utf-8").splitlines()
     }
     source = class_folders(images)
@@ -59,9 +62,10 @@ def _covid_ct(folder: Path, images: Path) -> Source:
     source.left_out = [(name, why) for name, why in source.left_out if name.startswith(tuple(COVID_CT_CLASSES))]
     for entry in source.entries:
         key = entry.label, stem(entry.files[0].name)
-        if key not in patients or key not in splits:
+        if key not in patients or splits and key not in splits:
             source.problems.append(f"{entry.image}: COVID-CT's lists of patients and splits do not name it")
             continue
         entry.namesake = entry.patient = patients[key]
-        entry.label, entry.split = COVID_CT_CLASSES[entry.label], splits[key]
+        entry.named_by = "COVID-CT's lists"
+        entry.label, entry.split = COVID_CT_CLASSES[entry.label], splits.get(key, "")
     return source

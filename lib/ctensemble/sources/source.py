@@ -6,6 +6,8 @@ from pathlib import Path
 
 from ctensemble.readers.scan import Scan
 
+BY_TAG, BY_SHEET, BY_FOLDER, BY_FILE = "DICOM tags", "the sheet", "folder names", "file names"
+
 
 @dataclass
 class Entry:
@@ -21,6 +23,9 @@ class Entry:
     split: str = ""
     namesake: str = ""  # scans of a source that share it may be one person's, so they stay in one fold
     person: str = ""  # the same, across sources
+    named_by: str = "the source"  # where `patient` came from
+    study: str = ""  # of the entries that share it, one is used
+    file_names: tuple[str, ...] = ()  # a DICOM series' files, named like `image`
 
 
 @dataclass
@@ -30,3 +35,4 @@ class Source:
     known_as: str = ""  # `phantom`, `covid-ct` or `sars-cov-2`; empty for private data
     left_out: list[tuple[str, str]] = field(default_factory=list)  # what, and why
     problems: list[str] = field(default_factory=list)
+    columns: str = ""  # what was made of its sheet

@@ -1,6 +1,7 @@
 """Named arrays with a JSON note, in safetensors files: no pickle anywhere."""
 
 import json
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -10,18 +11,28 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import load_file, save
 
 from ctensemble.errors import InputError
-from ctensemble.storage.files import write
+from ctensemble.storage import cache
+from ctensemble.storage.files import write, writing_in
 
 Arrays = dict[str, np.ndarray]
+
+_checked: dict[Path, int] = {}  # files that this process has found whole, and their times then
 
 
 def to_bytes(arrays: Mapping[str, np.ndarray], note: Any = None) -> bytes:
     contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
-    return save(contiguous, metadata={"note": json.dumps(note)})
+    return save(contiguous, metadata={"note": json.dumps(note), "checksum": _checksum(contiguous, json.dumps(note))})
+
+
+def _checksum(arrays: Mapping[str, np.ndarray], note: str) -> str:
+    total = zlib.crc32(note.encode())
+    for name in sorted(arrays):
+        total = zlib.crc32(arrays[name].reshape(-1).view(np.uint8).data, total)
+    return str(total)
 
 
 def save_arrays(path: Path, arrays: Mapping[str, np.ndarray], note: Any = None) -> None:
-    write(path, to_bytes(arrays, note))
+    write(path, to_bytes(arrays, note), cache.is_private())
 
 
 def load_arrays(path: Path) -> Arrays:
@@ -32,11 +43,15 @@ def load_arrays(path: Path) -> Arrays:
 
 
 def cached_note(path: Path) -> Any:
-    """The note of a cache file, which is marked as used; None if the file is absent or cut short."""
-    try:
-        with safe_open(path, "np") as file:
-            note = json.loads(file.metadata()["note"])
-    except (FileNotFoundError, SafetensorError):
-        return None
-    path.touch()
-    return note
+    """The note of a cache file, which is marked as used; None if the file is absent, cut short or damaged."""
+    with writing_in(path.parent):
+        try:
+            with safe_open(path, "np") as file:
+                note, checksum = file.metadata()["note"], file.metadata()["checksum"]
+            if _checked.get(path) != path.stat().st_mtime_ns and _checksum(load_file(path), note) != checksum:
+                return None
+        except (FileNotFoundError, SafetensorError, KeyError):
+            return None
+        path.touch()
+        _checked[path] = path.stat().st_mtime_ns
+    return json.loads(note)

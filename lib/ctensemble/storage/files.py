@@ -3,6 +3,7 @@
 import errno
 import hashlib
 import json
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,31 +13,53 @@ from typing import Any
 from ctensemble.errors import InputError
 
 
-class DiskFull(InputError):
+class CannotWrite(InputError):
     pass
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a scratch path that becomes `path` only if the block finishes."""
-    scratch = path.with_name(f".{uuid.uuid4().hex}.partial")
+def writing_in(folder: Path, advice: str = "") -> Iterator[None]:
+    """Turns the disk's refusal into a message that names the folder and the cause."""
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        yield scratch
-        scratch.replace(path)
+        yield
     except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            cause = "its disk is full. Free some space (`ctensemble cache --clear`); the same command then resumes"
+        elif error.errno == errno.EROFS:
+            cause = "its disk is read-only"
+        elif error.errno in (errno.EACCES, errno.EPERM):
+            cause = "this user has no permission; it may belong to another"
+        else:
             raise
-        raise DiskFull(
-            f"The disk that holds {path.parent} is full. Free some space (`ctensemble cache --clear`), or move the "
-            "cache with CTENSEMBLE_CACHE. The same command then resumes."
-        ) from error
-    finally:
-        scratch.unlink(missing_ok=True)
+        advice = advice or "CTENSEMBLE_CACHE moves the cache, and --out the results."
+        raise CannotWrite(f"Cannot write in {folder}: {cause}. {advice}") from error
 
 
-def write(path: Path, content: bytes | str) -> None:
-    with replacing(path) as scratch:
+def check_writable(path: Path, advice: str) -> None:
+    """Before the work, and without leaving anything behind."""
+    folder = next(one for one in (path.absolute(), *path.absolute().parents) if one.exists())
+    if not folder.is_dir():
+        raise CannotWrite(f"Cannot write in {path}: {folder} is a file. {advice}")
+    with writing_in(folder, advice), tempfile.TemporaryFile(dir=folder, buffering=0) as file:
+        file.write(bytes(2**16))
+
+
+@contextmanager
+def replacing(path: Path, private: bool = False) -> Iterator[Path]:
+    """Yield a scratch path that becomes `path` only if the block finishes. A `private` one is its owner's alone."""
+    scratch = path.with_name(f".{uuid.uuid4().hex}.partial")
+    with writing_in(path.parent):
+        path.parent.mkdir(0o700 if private else 0o777, parents=True, exist_ok=True)
+        scratch.touch(0o600 if private else 0o666)
+        try:
+            yield scratch
+            scratch.replace(path)
+        finally:
+            scratch.unlink(missing_ok=True)
+
+
+def write(path: Path, content: bytes | str, private: bool = False) -> None:
+    with replacing(path, private) as scratch:
         scratch.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
@@ -59,7 +82,11 @@ def digest(*parts: Any) -> str:
 
 
 def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
+    return stream_digest(path.open("rb"))
+
+
+def stream_digest(file: Any) -> str:
+    with file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:32]
 
 

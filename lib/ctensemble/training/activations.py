@@ -1,6 +1,7 @@
 """The frozen part of a network sees each distinct picture once; its outputs wait in memory-mapped shards."""
 
 import uuid
+import zlib
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
@@ -71,11 +72,11 @@ def trunk_key(start: Start) -> str:
 class Activations:
     """The trunk's outputs for some rows of `images`, computing those that the cache lacks."""
 
-    def __init__(self, start: Start, images: Images, rows: np.ndarray) -> None:
+    def __init__(self, start: Start, images: Images, rows: np.ndarray, home: Path | None = None) -> None:
         self._keys = images.keys
         self._records: dict[bytes, Any] = {}
-        folder = cache.folder("activations") / trunk_key(start)
-        folder.mkdir(parents=True, exist_ok=True)
+        folder = (home or cache.folder("activations")) / trunk_key(start)
+        folder.mkdir(0o700 if cache.is_private() else 0o777, parents=True, exist_ok=True)
         with FileLock(folder / "lock"):
             wanted = dict(zip(images.keys[rows].tolist(), rows, strict=True))
             for shard in folder.glob("*.npy"):
@@ -92,7 +93,9 @@ class Activations:
             path.unlink()
             return
         held = {key: shard[index] for index, key in enumerate(shard["key"].tolist()) if key in wanted}
-        if held:
+        if held and not path.stem.endswith(f"{zlib.crc32(shard.view(np.uint8).data):08x}"):  # damaged
+            path.unlink()
+        elif held:
             path.touch()
             self._records |= held
 
@@ -111,11 +114,11 @@ def _compute(start: Start, images: Images, rows: np.ndarray, folder: Path) -> It
             tensors = [t.view(np.uint16) if t.dtype == ml_dtypes.bfloat16 else t for t in trunk(images.pixels(chosen))]
             fields = [(f"tensor{index}", tensor.dtype, tensor.shape[1:]) for index, tensor in enumerate(tensors)]
             shard = np.rec.fromarrays([images.keys[chosen], *tensors], dtype=[("key", "S32"), *fields])
-            path = folder / f"{uuid.uuid4().hex}.npy"
-            with replacing(path) as scratch, scratch.open("wb") as file:
+            path = folder / f"{uuid.uuid4().hex[:24]}{zlib.crc32(content := shard.tobytes()):08x}.npy"
+            with replacing(path, cache.is_private()) as scratch, scratch.open("wb") as file:
                 # np.save would hide the cause of a failed write, such as a full disk.
                 np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(shard))
-                file.write(shard.tobytes())
+                file.write(content)
             yield path
             done += len(chosen)
             progress.update(len(chosen))

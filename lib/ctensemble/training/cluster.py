@@ -1,10 +1,13 @@
 """Fits on Dask workers. They need this package, but neither the scans nor a shared disk."""
 
+import shutil
 import threading
 import uuid
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 from tqdm import tqdm
@@ -40,6 +43,7 @@ class Cluster:
             self._client = Client(address, timeout=10, set_as_default=False)
         except (OSError, ValueError) as error:
             raise InputError(f"No Dask scheduler answers at {address}: {error}") from error
+        self._visit = uuid.uuid4().hex  # names this client's folder on each worker
         announce(f"Waiting for a worker at {address}")
         self._device = self._client.submit(_device, pure=False).result()
 
@@ -47,6 +51,13 @@ class Cluster:
         return self._device
 
     def run(self, tasks: Sequence[Task], progress: tqdm) -> Iterator[tuple[Task, Outcome]]:
+        try:
+            yield from self._run(tasks, progress)
+        finally:
+            if tasks:
+                self._client.run(_forget, self._visit, on_error="ignore")
+
+    def _run(self, tasks: Sequence[Task], progress: tqdm) -> Iterator[tuple[Task, Outcome]]:
         from distributed import as_completed
 
         chunks, futures = {}, {}
@@ -59,13 +70,25 @@ class Cluster:
             starts = {one: self._client.submit(_same, one, pure=False) for one in {task.job.start for task in tasks}}
         for task in tasks:
             finished, job = task.slot.fit(), replace(task.job, start=None)  # type: ignore[arg-type]
-            arguments = starts[task.job.start], job, task.slot.key, finished and finished.weights(), task.images.keys
+            arguments = (
+                self._visit,
+                starts[task.job.start],
+                job,
+                task.slot.key,
+                finished and finished.weights(),
+                task.images.keys,
+            )
             futures[self._client.submit(_work, *arguments, *chunks[task.images], key=f"fit-{uuid.uuid4().hex}")] = task
         for future in as_completed(list(futures), loop=self._client.loop):
             task = futures.pop(future)
             yield task, future.result()
             future.release()
             progress.update(task.job.work)
+
+
+def _forget(visit: str, dask_worker: Any) -> None:
+    """Slices and activations lie in the worker's scratch folder, which Dask clears if the worker dies first."""
+    shutil.rmtree(Path(dask_worker.local_directory, visit), ignore_errors=True)
 
 
 def _same(start: Start) -> Start:
@@ -78,6 +101,7 @@ def _device() -> Device:
 
 
 def _work(
+    visit: str,
     start: Start,
     job: Job,
     key: str,
@@ -86,6 +110,8 @@ def _work(
     rows: np.ndarray,
     chunks: list[np.ndarray],
 ) -> Outcome:
+    from distributed import get_worker
+
     with _one_at_a_time:
         job, pixels = replace(job, start=start), np.concatenate(chunks)
         images = Images(keys, lambda wanted: pixels[np.searchsorted(rows, wanted)])
@@ -94,5 +120,5 @@ def _work(
                 "A worker differs from the others or from this machine in its libraries' versions, "
                 "backend or precision. Install the same versions everywhere, and set CTENSEMBLE_PRECISION alike."
             )
-        inputs = Activations(start, images, job.rows)
+        inputs = Activations(start, images, job.rows, Path(get_worker().local_directory, visit))
         return (None, rescore(job, inputs, weights)) if weights else fit(job, inputs, key, lambda work: None)

@@ -11,7 +11,7 @@ from matplotlib import colormaps
 from PIL import Image
 
 from ctensemble.data.cohort import Cohort
-from ctensemble.data.load import load_cohort
+from ctensemble.data.load import assemble, open_source
 from ctensemble.errors import InputError
 from ctensemble.models import heat
 from ctensemble.report import html
@@ -27,10 +27,9 @@ def cohort_of(run: Run, sources: Sequence[str] | None) -> Cohort:
     """The run's scans again: a run folder holds no pixels."""
     data, advice = run.info["data"], "If the scans have moved, pass their place as `data`."
     try:
-        reading = run.preparation.reading
-        cohort = load_cohort(
-            sources or data["sources"], labels=data["labels"], window=reading.window, max_slices=reading.max_slices
-        )
+        opened = [open_source(place, data["labels"], data.get("columns")) for place in sources or data["sources"]]
+        # By name, since another release may choose other slices of a volume.
+        cohort = assemble(opened, run.preparation.reading, images=run.splits["image"].unique().tolist(), asked=True)
     except InputError as error:
         raise InputError(f"{error}\n{advice}") from error
     if not set(run.seen) <= set(cohort.table["key"]):

@@ -16,7 +16,7 @@ NEGATIONS = {"no", "non", "not", "without"}
 def is_control(label: str, others: Sequence[str] = ()) -> bool:
     words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", label).casefold())
     joined = "".join(words)
-    if joined in ("0", "00") or label in ("-", "-1") or joined in CONTROL_WORDS:
+    if joined in ("0", "00", "n") or label in ("-", "-1") or joined in CONTROL_WORDS:
         return True
     names = [re.sub(r"[\W_]", "", other).casefold() for other in others if other != label and not is_control(other)]
     if any(joined in (negation + name for negation in NEGATIONS) for name in names) or "noncovid" in joined:
@@ -25,19 +25,25 @@ def is_control(label: str, others: Sequence[str] = ()) -> bool:
     return bool(NEGATIONS & set(words)) != bool(CONTROL_WORDS & set(words))
 
 
+def spelling(label: str) -> str:
+    """The same for labels that differ only in case, a full stop, a hyphen or space beside a letter, or a `.0`."""
+    joined = re.sub(r"(?<=[^\W\d])[ _-]+(?=\w)|(?<=\w)[ _-]+(?=[^\W\d])", "", label.casefold().rstrip("."))
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", joined)
+
+
 def one_spelling(labels: Iterable[str]) -> dict[str, str]:
-    """Labels that differ only in case or a full stop are one class, under its commonest spelling."""
+    """Each label's commonest spelling."""
     counts = Counter(labels)
     chosen: dict[str, str] = {}
     for label, _ in counts.most_common():
-        chosen.setdefault(label.casefold().rstrip("."), label)
-    return {label: chosen[label.casefold().rstrip(".")] for label in counts}
+        chosen.setdefault(spelling(label), label)
+    return {label: chosen[spelling(label)] for label in counts}
 
 
 def positive_class(classes: Sequence[str], given: object = None) -> str | None:
     """Of two classes, the one not named like a control. Three or more need none."""
     if given is not None:
-        matches = [name for name in classes if name.casefold() == str(given).casefold()]
+        matches = [name for name in classes if spelling(name) == spelling(str(given))]
         if not matches:
             raise unknown("`positive` class", given, classes)
         return matches[0] if len(classes) == 2 else None
