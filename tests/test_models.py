@@ -1,5 +1,6 @@
 """A member is any Keras model."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 
 from ctensemble import InputError, Member, Schedule, backbone, cross_predict, load_run, predict, save_run, split
 from ctensemble.models import heat
-from ctensemble.models.device import keras
+from ctensemble.models.device import device, keras
 from ctensemble.models.trace import Tracer
 from ctensemble.runs.scoring import ensemble_maps, heat_method, score_cohort
 from ctensemble.training.activations import Trunk
@@ -54,6 +55,17 @@ def test_an_application_cut_in_two_is_the_same_function(name, nested, cut, cache
     found = tail(network, tensors, weights)(tensors)
     np.testing.assert_allclose(found, expected, atol=1e-3 * abs(expected).max())
     assert network.parameters == (model.count_params(), sum(np.prod(w.shape) for w in model.trainable_weights))
+
+
+def test_a_large_network_takes_the_devices_precision_except_for_its_logits(monkeypatch):
+    half = replace(device(), precision="mixed_bfloat16")
+    monkeypatch.setattr("ctensemble.training.activations.device", lambda: half)
+    hidden = [layers.Dense(1000, trainable=False), layers.Dense(8), layers.Dense(8, dtype="float16")]
+    network, weights = Tracer(plain(*hidden, layers.Dense(2))).network()
+    cached = Trunk(network, weights)(PIXELS[:, :32, :32])
+    dense = [layer for layer in tail(network, cached, weights).layers if isinstance(layer, layers.Dense)]
+    assert cached[0].dtype.name == "bfloat16"
+    assert [layer.compute_dtype for layer in dense] == ["bfloat16", "float16", "float32"]
 
 
 def frozen_base():

@@ -44,7 +44,7 @@ def connect(
 def _revive(network: Network, name: str, precision: str) -> Any:
     layer = network.layers[name]
     settings = layer.config["config"] | {"name": name}
-    if not layer.exact and "trainable" in settings and "'float32'" in str(settings.get("dtype")):
+    if not layer.exact and settings.get("dtype") == "float32" and "trainable" in settings:
         settings["dtype"] = precision
     return revived(layer.config | {"config": settings}, network.code)
 

@@ -80,6 +80,8 @@ def _plain(value: Any, code: Code) -> Any:
         value = value | {"registered_name": value["class_name"]}
     if value.get("class_name") == "Functional":  # its layers refer to each other by name
         return value
+    if value.get("class_name") == "DTypePolicy":  # its name is all that it is
+        return value["config"]["name"]
     if "class_name" in value and isinstance(value.get("config"), dict):
         value = {key: item for key, item in value.items() if key not in INCIDENTAL}
         value["config"] = {key: item for key, item in value["config"].items() if key != "name"}
