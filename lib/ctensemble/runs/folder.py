@@ -1,12 +1,13 @@
 """An output folder, which takes results only if it is empty or already holds the same ones."""
 
+import io
 import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ctensemble.errors import InputError
-from ctensemble.storage.files import check_writable, file_digest, read_json, write, write_json
+from ctensemble.storage.files import check_writable, read_json, stream_digest, write, write_json
 
 FORMAT = 2
 PARTIAL = "report.partial.ipynb"
@@ -68,7 +69,8 @@ class OutputFolder:
         digests = {}
         for name, content in files.items():
             data = content.read_bytes() if isinstance(content, Path) else content
+            data = data.encode() if isinstance(data, str) else data
             write(self.path / name, data, name in PRIVATE)
             if name.startswith("models/"):
-                digests[name] = file_digest(self.path / name)
+                digests[name] = stream_digest(io.BytesIO(data))
         write_json(self.path / self.marker, info | stamp | {"digests": digests, "finished": True})

@@ -39,7 +39,7 @@ def predict_scans(
 ) -> Iterator[tuple[Prediction, OutputFolder, Files, dict]]:
     """The result, and what is to be written where."""
     held_in(out, "predict.json")
-    run.load_networks()
+    run.check_models()
     for fold in run.headline_folds:
         getattr(run.predictions.parts[fold, run.model], "estimator", None)  # refuses a rule that is not trusted
     cohort = load_scans(run, scans, labels, columns)

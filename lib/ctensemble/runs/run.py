@@ -88,7 +88,7 @@ class Run:
                 found[name] = fit, weight * share + found.get(name, (fit, 0))[1]
         return found
 
-    def load_networks(self) -> None:
+    def check_models(self) -> None:
         """Refuses now, before any work, if they are damaged or need code that is not trusted."""
         for name, expected in self.info.get("digests", {}).items():
             if not (self.folder / name).is_file() or file_digest(self.folder / name) != expected:

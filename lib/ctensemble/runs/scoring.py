@@ -9,10 +9,15 @@ import numpy as np
 from ctensemble.data.cohort import Cohort
 from ctensemble.ensembles import Fusion
 from ctensemble.models import heat
+from ctensemble.models.device import device
 from ctensemble.predictions import Fold
 from ctensemble.runs.run import Run
+from ctensemble.storage import cache
+from ctensemble.storage.arrays import cached_array
+from ctensemble.storage.files import code_digest, digest
 from ctensemble.training.apply import apply_fits
 from ctensemble.training.cross import split_outputs
+from ctensemble.training.job import environment
 from ctensemble.training.results import Fit
 
 
@@ -45,12 +50,18 @@ def ensemble_maps(
     run: Run, fold: Fold, cohort: Cohort, rows: np.ndarray, targets: Sequence[int], method: str = heat.METHODS[0]
 ) -> dict[str, np.ndarray]:
     """Maps from 0 to 1 for each network that has a say, and for the ensemble: their mean, by the ensemble's weights."""
-    networks, maps = {name: (fit, say) for name, (fit, say) in run.networks(fold).items() if say > 0}, {}
-    for name, (fit, _) in networks.items():
+    networks = {name: (fit, say) for name, (fit, say) in run.networks(fold).items() if say > 0}
+
+    def drawn(fit: Fit) -> np.ndarray:
         first = next(one for one in run.predictions.parts.values() if isinstance(one, Fit) and one.base is fit.base)
-        maps[name] = _explainer(first).maps(
-            fit.weights(), cohort.images(fit.network.size).pixels(rows), targets, method
-        )
+        return _explainer(first).maps(fit.weights(), cohort.images(fit.network.size).pixels(rows), targets, method)
+
+    asked = run.info["identity"], fold, cohort.images(heat.SIZE).keys[rows].tobytes(), list(targets), method
+    key = digest(*asked, environment(device()), code_digest("models/heat.py"))
+    path = cache.folder("activations") / f"heat-{key}.safetensors"
+    maps = dict(
+        zip(networks, cached_array(path, lambda: np.stack([drawn(f) for f, _ in networks.values()])), strict=True)
+    )
     return maps | {run.model: heat.scaled(np.sum([maps[name] * say for name, (_, say) in networks.items()], axis=0))}
 
 

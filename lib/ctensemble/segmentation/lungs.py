@@ -16,7 +16,7 @@ from ctensemble.models.device import device
 from ctensemble.models.weights import save_weights
 from ctensemble.segmentation.examples import phantom_examples, user_examples, with_reframed
 from ctensemble.storage import cache
-from ctensemble.storage.arrays import cached_note, load_arrays, save_arrays
+from ctensemble.storage.arrays import cached_array
 from ctensemble.storage.files import code_digest, digest, file_digest
 from ctensemble.training.apply import apply_fits
 from ctensemble.training.job import Job, Start, environment
@@ -117,13 +117,13 @@ def find_lungs(fit: Fit, cohort: Cohort) -> dict[str, np.ndarray]:
         *(file_digest(path) for path in (fit.path, fit.base.frozen) if path), fit.network.digest_of(fit.network.nodes)
     )
     name = digest(name, keys, environment(device()), code_digest("segmentation/lungs.py"))
-    path = cache.folder("activations") / f"lungs-{name}.safetensors"
-    if not cached_note(path):
-        masks = [np.packbits(to_masks(logits), axis=-1) for _, logits in apply_fits([fit], len(keys), plain.images)]
-        save_arrays(path, {"masks": np.concatenate(masks)}, True)
-    return dict(
-        zip(keys, np.unpackbits(load_arrays(path)["masks"], axis=-1, count=fit.network.size).view(bool), strict=True)
-    )
+
+    def packed() -> np.ndarray:
+        found = apply_fits([fit], len(keys), plain.images)
+        return np.concatenate([np.packbits(to_masks(logits), axis=-1) for _, logits in found])
+
+    masks = cached_array(cache.folder("activations") / f"lungs-{name}.safetensors", packed)
+    return dict(zip(keys, np.unpackbits(masks, axis=-1, count=fit.network.size).view(bool), strict=True))
 
 
 def segmented(cohort: Cohort, fit: Fit, mode: str = "mask") -> Cohort:

@@ -2,7 +2,7 @@
 
 import json
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +16,7 @@ from ctensemble.storage.files import write, writing_in
 
 Arrays = dict[str, np.ndarray]
 
-_checked: dict[Path, int] = {}  # files that this process has found whole, and their times then
-
-
-def to_bytes(arrays: Mapping[str, np.ndarray], note: Any = None) -> bytes:
-    contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
-    return save(contiguous, metadata={"note": json.dumps(note), "checksum": _checksum(contiguous, json.dumps(note))})
+_checked: dict[Path, int] = {}  # files that this process has written or found whole, and their times then
 
 
 def _checksum(arrays: Mapping[str, np.ndarray], note: str) -> str:
@@ -32,7 +27,9 @@ def _checksum(arrays: Mapping[str, np.ndarray], note: str) -> str:
 
 
 def save_arrays(path: Path, arrays: Mapping[str, np.ndarray], note: Any = None) -> None:
-    write(path, to_bytes(arrays, note), cache.is_private())
+    whole, text = {name: np.asarray(array, order="C") for name, array in arrays.items()}, json.dumps(note)
+    write(path, save(whole, metadata={"note": text, "checksum": _checksum(whole, text)}), cache.is_private())
+    _checked[path] = path.stat().st_mtime_ns
 
 
 def load_arrays(path: Path) -> Arrays:
@@ -55,3 +52,9 @@ def cached_note(path: Path) -> Any:
         path.touch()
         _checked[path] = path.stat().st_mtime_ns
     return json.loads(note)
+
+
+def cached_array(path: Path, make: Callable[[], np.ndarray]) -> np.ndarray:
+    if not cached_note(path):
+        save_arrays(path, {"array": make()}, True)
+    return load_arrays(path)["array"]

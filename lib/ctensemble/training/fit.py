@@ -19,7 +19,7 @@ from ctensemble.training.job import Job
 from ctensemble.training.learner import Inputs, Learner, learner_for, score, tail
 from ctensemble.training.member import LOGISTIC
 
-CHECKPOINT_SECONDS = 5.0  # an epoch this long is saved at its end; shorter ones are saved this often
+CHECKPOINT_SECONDS = 20.0  # an epoch this long is saved at its end; shorter ones are saved this often
 STATE = "training state"
 
 
@@ -42,9 +42,11 @@ def fit(job: Job, inputs: Inputs, key: str, advance: Callable[[float], object]) 
         advance(job.work)
         return trained, rescore(job, inputs, trained.weights)
     learner = learner_for(job.start, inputs(job.train[:1]))
-    trained = _train(job, inputs, learner, cache.folder("checkpoints") / f"{key}.safetensors", advance)
-    set_weights(learner.model, trained.weights)
-    return trained, score(learner.model, inputs, job.scored)
+    trained, known = _train(job, inputs, learner, cache.folder("checkpoints") / f"{key}.safetensors", advance)
+    if others := [row for row in job.scored.tolist() if row not in known]:
+        set_weights(learner.model, trained.weights)
+        known |= zip(others, score(learner.model, inputs, np.array(others)), strict=True)
+    return trained, np.stack([known[row] for row in job.scored.tolist()])
 
 
 def rescore(job: Job, inputs: Inputs, weights: Weights) -> np.ndarray:
@@ -67,8 +69,11 @@ def _solve(job: Job, inputs: Inputs) -> Trained:
     return Trained({network.tail[0].layer: arrays}, seconds=time.perf_counter() - started)
 
 
-def _train(job: Job, inputs: Inputs, learner: Learner, checkpoint: Path, advance: Callable[[float], object]) -> Trained:
-    schedule, trained = job.start.schedule, Trained()
+def _train(
+    job: Job, inputs: Inputs, learner: Learner, checkpoint: Path, advance: Callable[[float], object]
+) -> tuple[Trained, dict[int, np.ndarray]]:
+    """Also gives the kept epoch's outputs for the validation rows, unless that epoch came before a resume."""
+    schedule, trained, known = job.start.schedule, Trained(), {}
     if note := cached_note(checkpoint):
         trained = Trained(load_weights(checkpoint), **note)
         learner.restore(trained.weights.pop(STATE))
@@ -85,12 +90,14 @@ def _train(job: Job, inputs: Inputs, learner: Learner, checkpoint: Path, advance
             advance(new * len(job.train) / len(order))
         if not np.isfinite(loss):
             raise InputError(f"Training {job.start.name} diverged in epoch {epoch + 1}. Lower `learning_rate`.")
-        record = {"epoch": epoch + 1, "loss": loss, **_validate(job, inputs, learner)}
+        outputs = score(learner.model, inputs, job.validation)
+        record = {"epoch": epoch + 1, "loss": loss, **_validate(job, outputs)}
         trained.history.append(record | {"seconds": time.perf_counter() - started})
         best = max(trained.history, key=lambda row: (row["validation_accuracy"], -row["validation_loss"]))
         last = epoch + 1 == schedule.epochs or 0 < schedule.patience <= epoch + 1 - best["epoch"]
         if best is trained.history[-1] if schedule.keep == "best" else last:
             trained.weights, trained.best_epoch = learner.weights(), epoch + 1
+            known = dict(zip(job.validation.tolist(), outputs, strict=True))
         trained.seconds += time.perf_counter() - started
         if last:
             advance(len(job.train) * (schedule.epochs - epoch - 1))
@@ -99,7 +106,7 @@ def _train(job: Job, inputs: Inputs, learner: Learner, checkpoint: Path, advance
             save_weights(checkpoint, trained.weights | {STATE: learner.state()}, trained.note)
             saved_at = trained.seconds
     checkpoint.unlink(missing_ok=True)
-    return trained
+    return trained, known
 
 
 def _order(job: Job, epoch: int) -> np.ndarray:
@@ -111,9 +118,9 @@ def _order(job: Job, epoch: int) -> np.ndarray:
     return random.permutation(np.concatenate([np.resize(rows, max(map(len, by_class))) for rows in by_class]))
 
 
-def _validate(job: Job, inputs: Inputs, learner: Learner) -> dict[str, float]:
+def _validate(job: Job, outputs: np.ndarray) -> dict[str, float]:
     """With class weights, the epoch is judged by them too."""
-    logits = score(learner.model, inputs, job.validation)[..., : len(job.start.classes)]
+    logits = outputs[..., : len(job.start.classes)]
     if logits.min() >= 0 and np.allclose(logits.sum(-1), 1, atol=1e-4):
         raise InputError(f"{job.start.name} ends in probabilities. End it in logits, or in Keras's own softmax.")
     logs, labels = log_softmax(logits, axis=-1), job.validation_labels.astype(int)

@@ -41,7 +41,7 @@ class CaseBrowser(Explorer):
     def __init__(self, run: Run, sources: Sequence[str] | None = None) -> None:
         self.run, self.cohort, self._obstacle = run, cohort_of(run, sources), ""
         try:
-            run.load_networks()
+            run.check_models()
         except InputError as error:
             self._obstacle = f" There are no heat maps, and slices are shown as they were read. {error}"
         else:
