@@ -57,4 +57,4 @@ def test_inferred_groups_stop_the_thumbnail_shortcut_on_sars_cov_2(shared):
     assert nearest["published"] > 0.92
     assert nearest["leak-free"] <= 0.66
     sizes = LeakFree().split(audit.cohort, Plan()).query("role == 'test'")["fold"].value_counts()
-    assert sizes.max() <= 1.1 * sizes.min()
+    assert sizes.max() <= 1.2 * sizes.min()  # its largest group is more than a fold's share of that class

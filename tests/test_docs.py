@@ -22,7 +22,7 @@ def commands(text):
 
 def test_the_tour(tmp_path, empty_cache):
     tour = commands((ROOT / "docs/commands.md").read_text(encoding="utf-8").split("## A tour")[1].split("\n## ")[0])
-    assert {arguments[0] for arguments in tour} == {"run", "report", "audit", "predict", "compare", "init", "cache"}
+    assert {arguments[0] for arguments in tour} == set(get_command(cli.app).commands) - {"fetch"}
     for arguments in tour:
         for report in re.findall(r"Report: (.*)", command(*arguments, cwd=tmp_path)):
             assert "The data is synthetic" in (tmp_path / report).read_text(encoding="utf-8")

@@ -55,10 +55,17 @@ def test_edits_make_new_runs_and_cells_out_of_order_mix_nothing(manifest, tmp_pa
         before = {path: path.read_bytes() for path in first.rglob("*.*")}
 
         other = "from sklearn.linear_model import LogisticRegression\n" + rule.replace("MeanVote", "LogisticRegression")
-        kernel.run("old = run", other, scores.replace("(run)", "(old)").replace("run.level", "old.level"))
+        kernel.run("old = run", other, scores.replace("(run,", "(old,"))
         assert "Left out, since they were drawn for another run" in kernel.run(finish)
         [second] = set(runs_in(tmp_path)) - {first}
-        assert {path.name for path in second.glob("tables/*")} == {"answer.csv", "counts.csv", "shortcuts.csv"}
+        kept = {
+            "answer",
+            "counts",
+            "shortcuts",
+            "decision",
+            "operating-points",
+        }  # the last cell draws the last two anew
+        assert {path.stem for path in second.glob("tables/*")} == kept
         kernel.run(*kernel.cells[kernel.at("rule = MeanVote()") + 1 :])
         assert (second / "tables/scores.csv").read_bytes() != before[first / "tables/scores.csv"]
         assert set(open_runs([tmp_path / "outputs"])) == {"et-net rule=MeanVote", "et-net rule=LogisticRegression"}
@@ -171,4 +178,4 @@ def test_the_tables_of_a_segmenter_that_was_replaced_are_left_out(manifest, tmp_
         kernel.run(kernel.cell("def unet").replace("range(2)", "range(1)"))
         last = kernel.run(*kernel.cells[kernel.at("with_copies(") : kernel.at("study.score") + 1], kernel.cells[-1])
     assert re.search("another run: .*segmentation.csv", last)
-    assert {path.name for path in runs_in(tmp_path)[0].glob("figures/*")} == {"copies.jpg"}
+    assert {path.name for path in runs_in(tmp_path)[0].glob("figures/*")} == {"copies.jpg", "decision-curve.png"}

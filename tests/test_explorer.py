@@ -67,7 +67,7 @@ def lab(finished, tmp_path):
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium on the PATH")
-def test_the_controls_work_in_jupyterlab(lab):
+def test_the_controls_work_in_jupyterlab(lab, finished):
     address, token = lab
     with pytest.raises(urllib.error.HTTPError, match="403"):
         urllib.request.urlopen(f"{address}/api/contents")
@@ -84,9 +84,10 @@ def test_the_controls_work_in_jupyterlab(lab):
         threshold, fusion, cases = (page.locator(".widget-html-content").nth(index) for index in range(3))
         expect(cases).to_contain_text("Test rows of fold")
 
-        expect(threshold.locator("td").first).to_have_text("0.500")
+        own = round(load_run(finished).info["thresholds"]["patient"], 3)
+        expect(threshold.locator("td").first).to_have_text(f"{own:.3f}")
         page.locator(".noUi-handle").first.press("ArrowRight")
-        expect(threshold.locator("td").first).to_have_text("0.510")
+        expect(threshold).to_contain_text(f"-p threshold {own + 0.001:.3f}")
         page.get_by_label("Rule").select_option("dempster-shafer")
         expect(fusion).to_contain_text("dempster-shafer")
         page.get_by_label("Heat map").select_option("Grad-CAM++")

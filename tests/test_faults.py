@@ -63,7 +63,7 @@ def test_a_cluster_gives_the_local_predictions_even_when_a_worker_is_killed(
     wait_for(lambda: (tmp_path / "a/checkpoints").exists())
     workers[0].kill()
     assert run.wait(300) == 0
-    assert not (tmp_path / "client/activations").exists()
+    assert not list(tmp_path.glob("client/activations/*/*.npy"))
     pd.testing.assert_frame_equal(
         load_run(tmp_path / "run").predictions.table, load_run(finished).predictions.table, atol=1e-5
     )

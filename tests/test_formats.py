@@ -15,7 +15,7 @@ STORED = ROOT / "tests" / "formats"
 
 
 @pytest.mark.parametrize("name", SMALL)
-@pytest.mark.parametrize("version", ["1", "2"])
+@pytest.mark.parametrize("version", ["1", "2", "3"])
 def test_a_stored_run_opens_whole_and_gives_the_same_probabilities(version, name, tmp_path):
     run = load_run(unpacked(f"{version}/{name}", tmp_path / "run"))
     expected = json.loads((STORED / version / "expected.json").read_text())[name]

@@ -70,7 +70,7 @@ def test_a_column_that_may_be_the_patient_is_asked_about_and_can_be_named(tmp_pa
     cohort = load_cohort(sheet, columns="label=ill,patient=Akte")
     assert (cohort.table["patient"].nunique(), cohort.classes, cohort.positive) == (6, ("0", "1"), "1")
     assert (
-        "Patients: 6 from the sheet.\n  Columns used: image=image, label=ill, patient=Akte. Not used: sex."
+        "Patients: 6 from the sheet.\n  Columns used: image=image, label=ill, patient=Akte. Not used, unless a setting names them: sex."
         in capfd.readouterr().err
     )
     told = command("audit", sheet, "-p", "columns", "label=ill,patient=Akte", "--out", tmp_path / "audit")

@@ -9,7 +9,7 @@ from ctensemble.data.augment import jitter, with_copies
 from ctensemble.data.cohort import Cohort
 from ctensemble.data.store import Reading
 from ctensemble.experiments import designed
-from ctensemble.protocols import LeakFree, Plan, Published
+from ctensemble.protocols import LeakFree, Plan, Published, matched, split
 from factories import CLASSES, defined_in, phantom_cohort
 
 patients = st.lists(st.tuples(st.integers(1, 12), st.sampled_from("AB")), min_size=6, max_size=25)
@@ -94,3 +94,40 @@ def test_a_loaded_cohort_can_be_split_and_copying_twice_adds_nothing():
     assert len(once.table) == 3 * 300 + 150
     assert with_copies(once, 1, jitter(20), 0, only="COVID").table.equals(once.table)
     assert with_copies(once, 2, jitter(10), 0).table.equals(once.table[:900])
+
+
+@given(st.floats(0.1, 0.6), st.floats(0.1, 0.45), st.integers(0, 99))
+def test_the_holdout_and_validation_have_the_shares_that_they_say(holdout, validation, seed):
+    sizes = np.random.default_rng(seed).integers(1, 9, (2, 60))
+    cohort = cohort_of(*([(size, "AB"[at % 2]) for at, size in enumerate(own)] for own in sizes))
+    splits = LeakFree().split(cohort, Plan(1, seed, holdout=holdout, validation=validation))
+    for rows, within in (splits, 0.02), (splits.drop_duplicates("patient"), 0.12):
+        shares = rows["role"].value_counts(normalize=True)
+        assert shares["test"] == pytest.approx(holdout, abs=within)
+        assert shares["validation"] / (1 - shares["test"]) == pytest.approx(validation, abs=within)
+
+
+@pytest.mark.parametrize("folds", [1, 5])
+def test_groups_of_unequal_size_fall_differently_for_each_seed_and_repeat(folds):
+    cohort = cohort_of([(size, "A") for size in range(1, 21)], [(size, "A") for size in range(21, 41)])
+    splits = pd.concat(LeakFree().split(cohort, Plan(folds, seed, 2)).assign(seed=seed) for seed in range(5))
+    tested = splits[splits["role"] == "test"].groupby(["seed", "repeat", "fold"])["patient"].agg(frozenset)
+    assert tested.groupby(["seed", "repeat"]).agg(frozenset).nunique() == 10
+
+
+@given(st.integers(0, 99))
+def test_patients_with_a_few_diseased_slices_are_spread_over_every_part(seed):
+    cohort = cohort_of([(32, "A")] * 15, [(32, "A")] * 85)
+    focal = cohort.table["label"].where(cohort.table["image"].str.contains("/[0-2]$"), "non-COVID")
+    splits = LeakFree().split(cohort.with_table(cohort.table.assign(label=focal)), Plan(5, seed))
+    ill = splits[splits["patient"].str.startswith("COVID")].groupby(["role", "fold"])["patient"].nunique()
+    assert {role: set(own) for role, own in ill.groupby("role")} == {"test": {3}, "train": {10}, "validation": {2}}
+
+
+def test_matched_folds_train_on_as_few_images_as_the_leak_free_ones():
+    splits = split(cohort_of([(3, "A")] * 30, [(2, "A")] * 30), 3, "both")
+    sizes = [
+        rows.groupby(["role", "fold"]).size()
+        for rows in (matched(splits, 0), *(own for _, own in splits.groupby("protocol")))
+    ]
+    assert sizes[0]["train"].equals(sizes[1]["train"]) and sizes[0]["test"].equals(sizes[2]["test"])

@@ -4,7 +4,6 @@ import shutil
 import subprocess
 import sys
 
-import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
@@ -33,6 +32,7 @@ def test_the_run_folder_has_its_public_layout(finished):
     headers = {
         "splits": f"{fold},image,patient,group",
         "predictions": f"{fold},model,image,patient,group,label,predicted,p_COVID,p_non-COVID",
+        "patients": f"{fold},model,patient,group,label,predicted,p_COVID,p_non-COVID",
         "metrics": "protocol,experiment,model,level,metric,value,low,high,n",
     }
     assert {name: (finished / f"{name}.csv").read_text().split("\n")[0] for name in headers} == headers
@@ -47,7 +47,7 @@ def test_the_run_folder_has_its_public_layout(finished):
         ".skops",
     }
     run = load_run(finished)
-    rows = run.tested.select(model="et-net").table
+    rows = read_csv(finished / "patients.csv").query("role == 'test' and model == 'et-net'")
     assert run.score()["value"] == pytest.approx(roc_auc_score(rows["label"] == "COVID", rows["p_COVID"]))
     assert run.predictions.protocols == ["leak-free"]
 
@@ -83,6 +83,11 @@ def test_the_same_command_resumes_and_any_other_is_refused(finished, manifest, t
         ({"epochs": 2.5}, "`epochs`"),
         ({"learning_rate": "nan"}, "`learning_rate`"),
         ({"folds": 0}, "`folds`.* or given"),
+        ({"sensitivity": 0.9, "specificity": 0.9}, "not both"),
+        ({"sensitivity": 90}, "`sensitivity` must be a number above 0 and below 1"),
+        ({"specificity": 0.9, "protocol": "published"}, "needs the leak-free protocol"),
+        ({"subgroups": "sight"}, "Did you mean 'site'"),
+        ({"matched": True, "protocol": "leak-free"}, "--protocol both"),
         ({"folds": 70}, "Too few patients"),
         ({"folds": "given"}, "needs a split"),
         ({"preset": "quik"}, "Did you mean 'quick'"),
@@ -152,7 +157,7 @@ def test_predict_marks_training_scans_and_validates_on_the_others(finished, mani
         read_csv(tmp_path / f"out/{name}.csv") for name in ("patients", "predictions", "metrics")
     )
     assert patients["patient"][patients["in_training"]].tolist() == ["again"]
-    np.testing.assert_allclose(slices.groupby("patient", sort=False)["p_COVID"].mean(), patients["p_COVID"], atol=1e-7)
+    assert slices["patient"].unique().tolist() == patients["patient"].tolist()
     assert set(metrics.query("protocol == 'external' and level == 'patient'")["n"]) == {6}
     assert "Grad-CAM" in (report := readable(tmp_path / "out/report.html"))
     assert "MRN" not in report
@@ -176,14 +181,17 @@ def test_a_sweep_is_settled_on_validation_rows(finished, manifest, tmp_path):
     choices, metrics = compare.choose_in_each_fold(variants)
     for choice in choices.to_dict("records"):
         held = [
-            run.predictions.select(role="validation", fold=choice["fold"], model="et-net").table
+            run.predictions.select(role="validation", fold=choice["fold"], model="et-net").at("patient").table
             for run in variants.values()
         ]
         assert choice["validation auc"] == pytest.approx(
             max(roc_auc_score(t["label"] == "COVID", t["p_COVID"]) for t in held)
         )
     picked = pd.concat(
-        [variants[c.variant].tested.select(fold=c.fold, model="et-net").table for c in choices.itertuples()]
+        [
+            variants[c.variant].tested.select(fold=c.fold, model="et-net").at("patient").table
+            for c in choices.itertuples()
+        ]
     )
     assert metrics.set_index("metric")["value"]["accuracy"] == pytest.approx(
         (picked["label"] == picked["predicted"]).mean()

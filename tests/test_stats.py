@@ -10,7 +10,8 @@ from sklearn import metrics as reference
 
 from ctensemble import InputError
 from ctensemble.sources.classes import patient_labels
-from ctensemble.stats.metrics import overall, predictive_values
+from ctensemble.stats.bootstrap import Bootstrap
+from ctensemble.stats.metrics import net_benefit, overall, predictive_values
 from ctensemble.stats.significance import delong, holm, mcnemar, paired_differences
 from ctensemble.stats.summary import summarise
 from factories import defined_in, predictions_of
@@ -22,7 +23,9 @@ def test_weighted_metrics_match_scikit_learn(seed, count):
     truth, weights = np.r_[np.arange(count), random.integers(count, size=40)], random.integers(1, 4, 40 + count)
     scores = random.integers(1, 5, (len(truth), count)).astype(float)  # with many ties
     scores = (scores / scores.sum(1, keepdims=True)).round(12)
-    ours = overall(truth, scores, weights[:, None].astype(np.float32), classes, "b" if count == 2 else None)
+    ours = overall(
+        truth, scores, weights[:, None].astype(np.float32), classes, "b" if count == 2 else None, scores.argmax(1)
+    )
     called, average, by = scores.argmax(1), "binary" if count == 2 else "macro", {"sample_weight": weights}
     precision, recall, f1, _ = reference.precision_recall_fscore_support(
         truth, called, average=average, zero_division=0, **by
@@ -37,6 +40,8 @@ def test_weighted_metrics_match_scikit_learn(seed, count):
     }
     if count == 2:
         expected["specificity"] = reference.recall_score(truth, called, pos_label=0, **by)
+        expected["npv"] = reference.precision_score(truth, called, pos_label=0, **by)
+        expected["pr_auc"] = reference.average_precision_score(truth, shown, **by)
     assert {name: ours[name][0] for name in expected} == pytest.approx(expected, abs=1e-5)
 
 
@@ -69,7 +74,7 @@ def test_repeats_are_averaged_and_n_counts_distinct_images():
     )
 
 
-def test_a_patient_is_the_mean_of_their_slices_and_positive_if_any_is():
+def test_an_undecided_patient_is_the_mean_of_their_slices_and_positive_if_any_is():
     rows = predictions_of({"m": [0.9, 0.3, 0.2]}, [True, False, False], ["a", "a", "b"]).at("patient").table
     assert rows[["patient", "label", "p_COVID"]].to_numpy().tolist() == [["a", "COVID", 0.6], ["b", "non-COVID", 0.2]]
     with pytest.raises(InputError, match="a: x and y"):
@@ -93,15 +98,62 @@ def test_worked_examples():
     np.testing.assert_allclose(corrected, [[0.03, 0.06], [0.06, np.nan]])
     assert defined_in("hdl-edl")["sample_size"](0.5, 0.05) == 385
     assert predictive_values(0.9, 0.9, 0.1) == pytest.approx((0.5, 81 / 82))
+    benefit = net_benefit(np.array([True, True, False, False]), np.array([0.9, 0.1, 0.3, 0.1]), np.array([0.2]))
+    assert benefit == pytest.approx([1 / 4 - 1 / 4 * 0.2 / 0.8])
 
 
 def test_paired_differences_share_their_draws():
     labels, (first, second) = noisy(80)
     tested = predictions_of({"a": first, "twin": first, "b": second}, labels)
     twin, other = paired_differences(tested, [("a", "twin"), ("a", "b")], "image").to_dict("records")
-    assert (twin["auc gain low"], twin["auc gain high"], twin["p DeLong"]) == (0, 0, 1)
+    assert (twin["auc gain"], twin["p DeLong"]) == (0, 1)
+    assert (
+        -0.1 < twin["auc gain low"] < 0 < twin["auc gain high"] < (other["auc gain high"] - other["auc gain low"]) / 2
+    )
     assert other["auc gain"] == pytest.approx(
         reference.roc_auc_score(labels, first) - reference.roc_auc_score(labels, second)
     )
     alone = next(defined_in("hdl-edl")["rank_tests"](tested, ["a"]))["p Mann-Whitney"]
     assert alone == pytest.approx(stats.mannwhitneyu(first[labels], first[~labels]).pvalue)
+
+
+def test_few_patients_give_wide_intervals_and_no_delong():
+    labels = np.arange(10) < 5
+    perfect = summarise(predictions_of({"m": labels * 0.8 + 0.1}, labels), ["patient"]).set_index("metric")
+    assert perfect.loc[["sensitivity", "specificity", "auc"], "low"].between(0.45, 0.65).all()
+    scores = np.tile([0.9] * 7 + [0.1] * 2, 2)
+    two = predictions_of({"m": np.r_[scores[:9], 1 - scores[9:]]}, np.arange(18) < 9, ["a"] * 9 + ["b"] * 9)
+    accuracy = summarise(two, ["image"]).set_index("metric").loc["accuracy"]
+    assert accuracy["low"] < 0.3 < accuracy["value"] < 0.9 < accuracy["high"]
+    assert np.isnan(delong(labels[3:7], np.array([4, 3, 2, 1]), np.array([1, 2, 3, 4])))
+
+
+def simulated(random, patients, positives, skill, slices):
+    patient = np.arange(patients).repeat(random.integers(1, 2 * slices, patients))
+    labels = patient < positives
+    scores = 0.85 * random.normal(size=patients)[patient] + 0.53 * random.normal(size=len(patient))
+    return predictions_of({"m": stats.norm.cdf(scores + skill * (labels - 0.5))}, labels, patient.astype(str))
+
+
+@pytest.mark.parametrize(
+    ("patients", "positives", "skill", "slices"), [(10, 5, 2, 1), (10, 2, 3, 5), (10, 5, 0.7, 5), (40, 6, 3, 1)]
+)
+def test_intervals_cover_the_truth_from_ten_patients_up(patients, positives, skill, slices):
+    random = np.random.default_rng(0)
+    big = simulated(random, 2000 * patients, 2000 * positives, skill, slices)
+    truth = overall(big.truth, big.probabilities, np.ones((len(big.table), 1)), big.classes, big.positive, big.calls)
+    covered = []
+    for _ in range(120):
+        rows = simulated(random, patients, positives, skill, slices)
+        found = {name: one.interval() for name, one in Bootstrap(rows.table["group"]).metrics(rows, "image").items()}
+        covered.append({name: not (low > truth[name] or high < truth[name]) for name, (_, low, high) in found.items()})
+    assert pd.DataFrame(covered).mean().min() >= 0.9
+
+
+def test_gains_and_their_tests_are_at_one_level():
+    labels, (first, second) = noisy(60)
+    tested = predictions_of({"a": first.repeat(2), "b": second.repeat(2)}, labels.repeat(2), np.arange(120) // 2)
+    patients, images = (paired_differences(tested, [("a", "b")], level).iloc[0] for level in ("patient", "image"))
+    assert {"p McNemar", "p DeLong"} <= set(patients.index) and patients["level"] == "patient"
+    assert "p DeLong" not in images and images["level"] == "image"
+    assert (images["p auc, bootstrap"] < 0.05) <= (images["auc gain low"] * images["auc gain high"] > 0)

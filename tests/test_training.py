@@ -17,7 +17,8 @@ from ctensemble.sources.phantom import Phantom
 from ctensemble.stats.summary import summarise
 from ctensemble.training import fit, job, learner, runner
 from ctensemble.training.activations import Trunk
-from ctensemble.training.cross import cross_predict, fold_rows
+from ctensemble.training.cross import cross_predict
+from ctensemble.training.folds import fold_rows
 from ctensemble.training.job import Start
 from ctensemble.training.member import Schedule
 from factories import ROOT, phantom_cohort, tiny
@@ -25,8 +26,8 @@ from factories import ROOT, phantom_cohort, tiny
 
 @pytest.fixture
 def small(empty_cache):
-    cohort = phantom_cohort(16, 2)
-    return cohort, LeakFree().split(cohort, Plan(1))
+    cohort = phantom_cohort(20, 2)
+    return cohort, LeakFree().split(cohort, Plan(1, validation=0.5))  # enough to choose on
 
 
 def test_random_labels_score_chance_unless_patients_leak():
@@ -75,7 +76,7 @@ def test_a_reused_model_trains_like_a_new_one(small, tmp_path, monkeypatch):
     reused = cross_predict([member], *small).probabilities
     learner.release()
     monkeypatch.setenv("CTENSEMBLE_CACHE", str(tmp_path / "second"))
-    np.testing.assert_array_equal(cross_predict([member], phantom_cohort(16, 2), small[1]).probabilities, reused)
+    np.testing.assert_array_equal(cross_predict([member], phantom_cohort(20, 2), small[1]).probabilities, reused)
     assert not np.array_equal(other, reused)
 
 
@@ -90,7 +91,7 @@ def test_the_key_covers_what_a_fit_reads_and_nothing_more(small, monkeypatch):
             table.loc[row, column] = value
         other = cohort.with_table(table)
         start = Start.of(member or tiny(), cohort.classes)
-        return rows.job(start, other, rows.held_rows).key(other.images(48), where or device())
+        return replace(rows, cohort=other).job(start, rows.held_rows).key(other.images(48), where or device())
 
     def flipped(row):
         return key(row=row, label=cohort.classes[1 - cohort.labels[row]])
@@ -120,7 +121,7 @@ def test_an_interrupted_fit_resumes_from_its_last_epoch(small, tmp_path, monkeyp
     resumed = cross_predict([member], *small).probabilities
     assert len(epochs) == 5
     monkeypatch.setenv("CTENSEMBLE_CACHE", str(tmp_path / "second"))
-    np.testing.assert_array_equal(cross_predict([member], phantom_cohort(16, 2), small[1]).probabilities, resumed)
+    np.testing.assert_array_equal(cross_predict([member], phantom_cohort(20, 2), small[1]).probabilities, resumed)
 
 
 @pytest.mark.parametrize("damage", [lambda whole: whole[: len(whole) // 2], lambda whole: whole[:-64] + bytes(64)])
@@ -129,7 +130,7 @@ def test_damaged_cache_files_are_rebuilt(small, empty_cache, damage):
     for path in [*empty_cache.rglob("*.npy"), *empty_cache.rglob("*.safetensors")]:
         path.write_bytes(damage(path.read_bytes()))
     np.testing.assert_array_equal(
-        cross_predict([tiny(trained_layers=0)], phantom_cohort(16, 2), small[1]).probabilities, first
+        cross_predict([tiny(trained_layers=0)], phantom_cohort(20, 2), small[1]).probabilities, first
     )
 
 

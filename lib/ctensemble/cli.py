@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from ctensemble import library
-from ctensemble.errors import InputError
+from ctensemble.errors import InputError, unknown
 
 app = typer.Typer(
     help="Replicate four chest-CT ensemble papers, and see what is left on unseen patients.",
@@ -19,6 +19,9 @@ app = typer.Typer(
 )
 
 SOURCE = "phantom, covid-ct, sars-cov-2, a folder or a manifest"
+NUMBERS = ("threshold", "sensitivity", "specificity")
+PREDICT = (*NUMBERS, "columns", "subgroups", "reader")
+EVALUATE = ("threshold", "positive", "model", "columns", "subgroups", "reader")
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="Where to write. Default: a folder under outputs/.")]
 Labels = Annotated[
     str | None, typer.Option(metavar="FILE", help="A sheet of patient id and diagnosis, for an unsorted export.")
@@ -89,18 +92,48 @@ def predict(
     run: Annotated[Path, typer.Argument(help="A finished run's folder.")],
     scan: Annotated[list[str], typer.Argument(help="Files, folders or manifests. Labelled ones are also scored.")],
     labels: Labels = None,
-    parameter: Annotated[list[str] | None, typer.Option("-p", metavar="columns VALUE", help="As for run.")] = None,
+    parameter: Annotated[list[str] | None, typer.Option("-p", metavar="NAME VALUE", help=", ".join(PREDICT))] = None,
+    local: Annotated[
+        str | None, typer.Option(metavar="SOURCE", help="Labelled scans from your site, to set the threshold on.")
+    ] = None,
     out: Out = None,
     trust: Annotated[bool, typer.Option("--trust", help="Let a layer or rule that came with the run execute.")] = False,
 ) -> None:
     """Score new scans with a finished run."""
     from ctensemble.script import predict
 
-    given = dict(pair.partition("=")[::2] for pair in parameter or [])
-    for name in given.keys() - {"columns"}:
-        raise InputError(f"predict takes `{name}` from the run. Its only parameter is `columns`.")
-    result = predict(run, scan, labels=labels, columns=given.get("columns"), out=out, trust=trust)
+    result = predict(
+        run, scan, labels=labels, out=out, trust=trust, local=local, **_named(parameter, "predict", PREDICT)
+    )
     typer.echo(f"Report: {result.folder / 'report.html'}")
+
+
+@app.command()
+def evaluate(
+    file: Annotated[
+        Path, typer.Argument(help="A CSV with image, label, p_<class>..., and perhaps patient, model, fold.")
+    ],
+    against: Annotated[Path | None, typer.Option(metavar="RUN", help="A run on the same folds, to pair with.")] = None,
+    parameter: Annotated[list[str] | None, typer.Option("-p", metavar="NAME VALUE", help=", ".join(EVALUATE))] = None,
+    out: Out = None,
+) -> None:
+    """Give another program's predictions our statistics and report."""
+    from ctensemble.script import evaluate
+
+    result = evaluate(file, against, out, **_named(parameter, "evaluate", EVALUATE))
+    typer.echo(f"Report: {result.folder / 'report.html'}")
+
+
+def _named(pairs: list[str] | None, command: str, known: tuple[str, ...]) -> dict[str, Any]:
+    given: dict[str, Any] = dict(pair.partition("=")[::2] for pair in pairs or [])
+    for name, value in given.items():
+        if name not in known:
+            raise unknown(f"parameter of {command}:", name, known)
+        try:
+            given[name] = float(value) if name in NUMBERS else value
+        except ValueError:
+            raise InputError(f"`{name}` must be a number from 0 to 1, not '{value}'.") from None
+    return given
 
 
 @app.command()

@@ -9,12 +9,14 @@ import pandas as pd
 
 from ctensemble.data.cohort import Cohort
 from ctensemble.data.groups import with_groups
+from ctensemble.dealing import deal
 from ctensemble.errors import InputError, unknown
+from ctensemble.sources.classes import patient_labels
 
 FOLD = ["protocol", "experiment", "repeat", "fold"]
 COLUMNS = [*FOLD, "role", "image", "patient", "group"]
 ROLES = ("train", "validation", "test")
-MAIN = "main"
+MAIN, MATCHED = "main", "matched"
 
 Roles = tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]
 
@@ -28,23 +30,9 @@ class Plan:
     validation: float = 0.15  # the share of a training part that the leak-free protocol chooses on
 
 
-def deal(units: pd.Series, table: pd.DataFrame, parts: int, random: np.random.Generator) -> np.ndarray:
-    """A part for each row, keeping units whole and parts alike in size, class and site.
-
-    Large units go first, each to the part that has least of its class at its site, then least of its class.
-    """
-    unit, names = pd.factorize(units)
-    label, site = pd.factorize(table["label"], sort=True)[0], pd.factorize(table["site"], sort=True)[0]
-    counts = np.zeros((len(names), label.max() + 1, site.max() + 1), np.int32)
-    np.add.at(counts, (unit, label, site), 1)
-    held, chosen = np.zeros((parts, *counts.shape[1:])), np.zeros(len(names), int)
-    shuffled = random.permutation(len(names))
-    for index in shuffled[np.argsort(-counts.sum((1, 2))[shuffled], kind="stable")]:
-        own = counts[index]
-        by_class = held.sum(2)
-        chosen[index] = np.lexsort((by_class.sum(1), by_class @ own.sum(1), (held * own).sum((1, 2))))[0]
-        held[chosen[index]] += own
-    return random.permutation(parts)[chosen[unit]]
+def by_patient_label(table: pd.DataFrame, positive: str | None) -> pd.DataFrame:
+    """A few diseased slices put their whole patient among the diseased."""
+    return table.assign(stratum=table["patient"].map(patient_labels(table, positive)))
 
 
 class Protocol(ABC):
@@ -53,7 +41,7 @@ class Protocol(ABC):
     def split(self, cohort: Cohort, plan: Plan) -> pd.DataFrame:
         """The rows of `splits.csv` for the main experiment."""
         cohort = with_groups(cohort)
-        table, parts = self._eligible(cohort.table), []
+        table, parts = self._eligible(cohort), []
         for repeat in range(1, 1 + (1 if plan.folds == "given" else plan.repeats)):
             random = np.random.default_rng([plan.seed, repeat])
             for fold, (rest, test) in enumerate(self._outer(table, plan, random), 1):
@@ -65,7 +53,7 @@ class Protocol(ABC):
     def across_sites(self, cohort: Cohort, plan: Plan, home: str, away: str) -> pd.DataFrame:
         """Train on the whole of one site and test on the whole of another."""
         cohort = with_groups(cohort)
-        table = self._eligible(cohort.table)
+        table = self._eligible(cohort)
         rest, test = (table[table["site"] == site] for site in (home, away))
         self._require_classes((rest, rest, test), cohort.classes, f"{home} trains and {away} tests")
         roles = self._roles(cohort.table, rest.assign(split=""), test, plan, np.random.default_rng(plan.seed))
@@ -87,8 +75,8 @@ class Protocol(ABC):
                 f"Too few patients: the class '{available.idxmin()}' has {available.min()} (after joining those who "
                 f"share an image), and `folds` of {folds} needs at least {needed} in each class."
             )
-        parts = folds if folds > 1 else min(round(1 / plan.holdout), available.min())
-        part = deal(self._units(table), table, parts, random)
+        shares, fewest = ([1.0] * folds, [1] * folds) if folds > 1 else ([plan.holdout, 1 - plan.holdout], [1, 2])
+        part = deal(self._units(table), table, shares, random, fewest)
         for fold in range(folds):
             yield table[part != fold], table[part == fold]
 
@@ -105,7 +93,8 @@ class Protocol(ABC):
         return rows.assign(protocol=self.name, experiment=experiment, repeat=repeat, fold=fold)[COLUMNS]
 
     @abstractmethod
-    def _eligible(self, table: pd.DataFrame) -> pd.DataFrame: ...
+    def _eligible(self, cohort: Cohort) -> pd.DataFrame:
+        """The rows that may be tested, each with the `stratum` that is to be spread evenly."""
 
     @abstractmethod
     def _units(self, table: pd.DataFrame) -> pd.Series: ...
@@ -121,8 +110,8 @@ class LeakFree(Protocol):
 
     name = "leak-free"
 
-    def _eligible(self, table: pd.DataFrame) -> pd.DataFrame:
-        return table[table["copy"] == 0]
+    def _eligible(self, cohort: Cohort) -> pd.DataFrame:
+        return by_patient_label(cohort.table[cohort.table["copy"] == 0], cohort.positive)
 
     def _units(self, table: pd.DataFrame) -> pd.Series:
         return table["group"]
@@ -133,8 +122,7 @@ class LeakFree(Protocol):
         rest = rest[~rest["group"].isin(test["group"])]  # a given split may leak; its test rows stay whole
         held = (rest["split"] == "validation").to_numpy()
         if not held.any() and len(rest):
-            parts = min(round(1 / plan.validation), rest.groupby("label")["group"].nunique().min())
-            held = deal(rest["group"], rest, max(parts, 2), random) == 0
+            held = deal(rest["group"], rest, [plan.validation, 1 - plan.validation], random) == 0
         train = rest[~rest["group"].isin(rest["group"][held])]
         return table[table["original"].isin(train["image"]) & ~table["one_sided"]], rest[held], test
 
@@ -144,8 +132,8 @@ class Published(Protocol):
 
     name = "published"
 
-    def _eligible(self, table: pd.DataFrame) -> pd.DataFrame:
-        return table
+    def _eligible(self, cohort: Cohort) -> pd.DataFrame:
+        return cohort.table.assign(stratum=cohort.table["label"])
 
     def _units(self, table: pd.DataFrame) -> pd.Series:
         return table["image"]
@@ -163,6 +151,11 @@ PROTOCOLS: dict[str, tuple[Protocol, ...]] = {
 }
 
 
+def as_published(protocol: str) -> bool:
+    """Such a fold does only what its paper did: it calls the most probable class, and chooses on any rows at all."""
+    return protocol == Published.name
+
+
 def split(cohort: Cohort, plan: Plan | int | str = 5, protocol: str = LeakFree.name) -> pd.DataFrame:
     """The rows of `splits.csv`, for a plan or just a number of folds."""
     if protocol not in PROTOCOLS:
@@ -173,7 +166,18 @@ def split(cohort: Cohort, plan: Plan | int | str = 5, protocol: str = LeakFree.n
 
 def restricted(splits: pd.DataFrame, cohort: Cohort, name: str, train: pd.Series, test: pd.Series) -> pd.DataFrame:
     """An experiment on part of the cohort: the same folds, keeping the rows that `train` and `test` mark."""
+    splits = splits[splits["experiment"] != MATCHED]
     rows = cohort.rows(splits["image"])
     keys = pd.MultiIndex.from_frame(splits[[*FOLD, "image"]])
     tested = keys.isin(keys[splits["role"] == "test"])  # where a protocol validates on its test rows, it still does
     return splits[np.where(tested, test.to_numpy()[rows], train.to_numpy()[rows])].assign(experiment=name)
+
+
+def matched(splits: pd.DataFrame, seed: int) -> pd.DataFrame:
+    """The published folds again, each training on only as many images as its leak-free twin."""
+    random, kept = np.random.default_rng(seed), []
+    sizes = splits[(splits["protocol"] == LeakFree.name) & (splits["role"] == "train")].value_counts(FOLD[2:])
+    for key, rows in splits[splits["protocol"] == Published.name].groupby(FOLD[2:]):
+        spare = random.permutation(rows.index[rows["role"] == "train"])[sizes[key] :]
+        kept.append(rows.drop(spare).assign(experiment=MATCHED))
+    return pd.concat(kept)

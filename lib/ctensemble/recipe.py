@@ -27,6 +27,15 @@ WHOLE_RUN: dict[str, Any] = {
     "region": "lungs",
     "columns": "",
 }
+ASKED: dict[str, Any] = {  # of the predictions, so that none of these trains anything again
+    "sensitivity": "none",
+    "specificity": "none",
+    "subgroups": [],
+    "covariates": [],
+    "reader": "none",
+}
+TYPED_LIKE = {"sensitivity": 0.9, "specificity": 0.9, "subgroups": [""], "covariates": [""]}
+WHOLE_RUN |= ASKED | {"matched": False}
 READING = ("window", "max_slices", "region", "columns")
 SCHEDULE = {name: value for name, value in asdict(Schedule()).items() if name != "origin"}
 
@@ -93,7 +102,7 @@ def load_recipe(
         if hasattr(Recipe, key) or key in {one.name for one in fields(Recipe)}:
             raise InputError(f"A setting in {path} cannot be named `{key}`. Choose another name.")
         example = paper[key] if isinstance(paper[key], list) or key not in SCHEDULE else SCHEDULE[key]
-        values[key] = like(key, value, example, LIMITS | tables.get("limits", {}))
+        values[key] = like(key, value, TYPED_LIKE.get(key, example), LIMITS | tables.get("limits", {}))
         if key in WHOLE_RUN and isinstance(values[key], dict):
             raise InputError(f"`{key}` cannot differ by member.")
     return Recipe(values, paper, tables.get("about", {}), path.parent)

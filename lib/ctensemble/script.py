@@ -1,23 +1,46 @@
-"""The two ends of a study that has no notebook: saving a run, and predicting with it."""
+"""What needs no notebook: saving a run, predicting with it, and evaluating another program's predictions."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
+import pandas as pd
+
+from ctensemble.calls import Aim
+from ctensemble.clinical.questions import Names, Questions
 from ctensemble.data.load import Columns, Place
 from ctensemble.predictions import Predictions
+from ctensemble.progress import announce
+from ctensemble.runs.evaluate import Evaluation, evaluation
+from ctensemble.runs.folder import OutputFolder
 from ctensemble.runs.making import new_run
-from ctensemble.runs.predict import Prediction, predict_scans
+from ctensemble.runs.predict import Prediction, Request, predict_scans
 from ctensemble.runs.run import Run, load_run
+from ctensemble.storage.files import digest
+from ctensemble.training.results import Fit
 
 
-def save_run(predictions: Predictions, out: Place | None = None, model: str | None = None) -> Run:
+def save_run(
+    predictions: Predictions,
+    out: Place | None = None,
+    model: str | None = None,
+    *,
+    sensitivity: float | None = None,
+    specificity: float | None = None,
+    subgroups: Names = None,
+    covariates: Names = None,
+    reader: str | None = None,
+) -> Run:
     """Score the predictions, and write a run folder with a short report. The headline is the last model added."""
     from ctensemble.report import sections, tables  # plotting libraries are slow to import
     from ctensemble.report.answer import publish_run
     from ctensemble.report.page import Page
 
-    model = model or predictions.models[-1]
-    run = new_run(model, predictions, model, out, {"settings": {}})
+    model, aim = model or predictions.models[-1], Aim(sensitivity, specificity).check(predictions.positive)
+    cohorts = (fit.cohort for fit in predictions.parts.values() if isinstance(fit, Fit) and fit.cohort)
+    facts = next((cohort.facts for cohort in cohorts), pd.DataFrame())
+    questions = Questions.of(facts, predictions.classes, predictions.positive, subgroups, covariates, reader)
+    run = new_run(model, predictions, model, out, {"settings": aim.given}, None, aim, questions)
     page = Page(model, run.cohort)
     page.table("scores", tables.scores(run), f"Scores for {run.level}s, pooled over the test rows of all folds.")
     sections.roc_by_model(page, run, predictions.models)
@@ -36,19 +59,53 @@ def predict(
     out: Place | None = None,
     report: bool = True,
     trust: bool = False,
+    threshold: float | None = None,
+    sensitivity: float | None = None,
+    specificity: float | None = None,
+    local: Place | None = None,
+    subgroups: Names = None,
+    reader: str | None = None,
 ) -> Prediction:
     """Score scans with the mean of a finished run's folds. `report=False` writes only the tables.
 
-    `trust=True` allows a layer or rule that came with the run to execute.
+    `trust=True` allows a layer or rule that came with the run to execute. The calls follow the run's operating point,
+    unless `threshold` gives another, or one is set again: for another aim, or on the labelled scans in `local`.
     """
     if not isinstance(run, Run) or trust and run.cohort is None:
         run = load_run(run.folder if isinstance(run, Run) else run, trust)
     scans = [scans] if isinstance(scans, str | Path) else scans
-    with predict_scans(run, scans, labels, columns, out) as (result, folder, files, info):
+    request = Request(labels, columns, threshold, Aim(sensitivity, specificity), local, subgroups, reader)
+    with predict_scans(run, scans, request, out) as (result, folder, files):
+        announce("\n".join([*result.summary, *(f"Warning: {line}" for line in result.warnings)]))
         if report:
             from ctensemble.report.prediction import write_report
 
-            write_report(result, run, folder, files, info)
+            write_report(result, run, folder, files)
         else:
-            folder.write(files, info)
+            folder.write(files, result.info)
     return result
+
+
+def evaluate(
+    file: Place,
+    against: Run | Place | None = None,
+    out: Place | None = None,
+    *,
+    positive: object = None,
+    threshold: float | None = None,
+    model: str | None = None,
+    columns: Columns = None,
+    subgroups: Names = None,
+    reader: str | None = None,
+) -> Evaluation:
+    """Statistics and a report for a table of `image`, `label` and `p_<class>`, and paired tests `against` a run."""
+    from ctensemble.report.evaluation import write_report
+
+    path, run = Path(file).expanduser(), against if isinstance(against, Run | None) else load_run(against)
+    result = evaluation(path, run, positive, threshold, model, columns)
+    rows = result.predictions
+    questions = Questions.of(result.facts, rows.classes, rows.positive, subgroups, reader=reader)
+    identity = digest(rows.table.to_csv(), rows.positive, threshold, result.info, questions.content)
+    folder = OutputFolder.of(out, "evaluate", f"evaluate-{path.stem}", identity)
+    write_report(result, questions, folder, bool(run and run.info["data"]["synthetic"]))
+    return replace(result, folder=folder.path)

@@ -9,11 +9,16 @@ from ctensemble.models.saved import named
 
 Limit = Any  # a table with any of `from`, `above` and `below`, or a list of choices
 
-WORDS = {"folds": ("given",), "trained_layers": ("all", "last-block")}
+WORDS = {
+    "folds": ("given",),
+    "trained_layers": ("all", "last-block"),
+    "sensitivity": ("none",),
+    "specificity": ("none",),
+}
 LIMITS: dict[str, Limit] = {
     **dict.fromkeys(("folds", "repeats", "max_slices", "epochs", "batch_size", "learning_rate", "dense"), {"above": 0}),
     **dict.fromkeys(("trained_layers", "weight_decay", "patience", "l2", "sample"), {"from": 0}),
-    **dict.fromkeys(("holdout", "validation"), {"above": 0, "below": 1}),
+    **dict.fromkeys(("holdout", "validation", "sensitivity", "specificity"), {"above": 0, "below": 1}),
     **dict.fromkeys(("momentum", "dropout"), {"from": 0, "below": 1}),
     **dict.fromkeys(("seed", "split_seed"), {"from": 0, "below": 2**31}),
     "image_size": {"above": 0, "below": 2049},

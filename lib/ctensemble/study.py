@@ -9,6 +9,9 @@ from typing import Any
 import pandas as pd
 
 from ctensemble.audit.audit import Audit
+from ctensemble.audit.shortcuts import against_baselines
+from ctensemble.calls import Aim
+from ctensemble.clinical.questions import Questions
 from ctensemble.data.cohort import Cohort
 from ctensemble.data.groups import with_groups
 from ctensemble.data.load import load_cohort
@@ -19,8 +22,8 @@ from ctensemble.models.backbones import BACKBONES
 from ctensemble.parameters import given_parameters, names_in, notebook_code, places
 from ctensemble.predictions import Predictions
 from ctensemble.progress import announce
-from ctensemble.protocols import PROTOCOLS, Plan, split
-from ctensemble.recipe import READING, load_recipe
+from ctensemble.protocols import PROTOCOLS, Plan, matched, split
+from ctensemble.recipe import ASKED, READING, load_recipe
 from ctensemble.report import html
 from ctensemble.report.answer import claim, publish_run, settings_table
 from ctensemble.report.page import Page
@@ -57,6 +60,8 @@ class Study(Page):
             raise unknown("protocol", options["protocol"], PROTOCOLS)
         held_in(self._out, "run.json")
         cache.limit_bytes()
+        asked = {key: None if (value := getattr(early, key)) == "none" else value for key in ASKED}
+        aim = Aim(asked.pop("sensitivity"), asked.pop("specificity"))
 
         labels, positive = options["labels"] and typed_path(options["labels"]), options["positive"]
         whole = load_cohort(sources, labels=labels, positive=positive, **{key: getattr(early, key) for key in READING})
@@ -64,9 +69,19 @@ class Study(Page):
         recipe.used.update(early.used)
         cohort = sampled(with_groups(whole), getattr(recipe, "sample", 0), recipe.split_seed)
         protocol = options["protocol"] or ("leak-free" if whole.private else "both")
+        self.aim, self.questions = (
+            aim.check(cohort.positive),
+            Questions.of(cohort.facts, cohort.classes, cohort.positive, **asked),
+        )
+        if protocol == "published" and (needing := [*aim.given, *["covariates"] * bool(self.questions.covariates)]):
+            raise InputError(
+                f"`{needing[0]}` needs the leak-free protocol. The published one stays as its paper has it."
+            )
+        if recipe.matched and protocol != "both":
+            raise InputError("`matched` compares the two protocols. Pass --protocol both.")
         self.settings = {"preset": preset, "protocol": protocol, "positive": cohort.positive, **recipe.values}
         self.settings |= {key: str(value) for key, value in own.items()}
-        self.cohort = replace(cohort, stamp=digest(name, self.settings, cohort.fingerprint))
+        self.cohort = replace(cohort, stamp=digest(name, self.settings, cohort.fingerprint, self.questions.content))
         held_in(self._out, "run.json", asked=self.cohort.stamp)
 
         self.protocols = PROTOCOLS[protocol]
@@ -82,6 +97,8 @@ class Study(Page):
 
     def split(self, cohort: Cohort) -> pd.DataFrame:
         splits = split(cohort, self.plan, self.settings["protocol"])
+        if self.recipe.matched:
+            splits = pd.concat([splits, matched(splits, self.plan.seed)], ignore_index=True)
         splits.attrs["stamp"] = self.cohort.stamp
         return splits
 
@@ -117,7 +134,7 @@ class Study(Page):
             raise InputError(STALE)
         if splits is not None and len(splits.merge(predictions.splits)) != len(predictions.splits):
             raise InputError("These are not the splits that the predictions were made on.")
-        shortcuts, changes = self.audit.shortcuts, self.recipe.changes
+        shortcuts, changes = self.audit.shortcuts, {k: v for k, v in self.recipe.changes.items() if k not in ASKED}
         facts = {
             "asked": self.cohort.stamp,
             "settings": self.settings,
@@ -128,7 +145,10 @@ class Study(Page):
         }
         if self._run is None:
             self._before_scoring = set(self.blocks)
-        self._run = new_run(self.name, predictions, model or self.name, self._out, facts, self.cohort)
+        self._run = new_run(
+            self.name, predictions, model or self.name, self._out, facts, self.cohort, self.aim, self.questions
+        )
+        self._run.info["baseline"] = against_baselines(self._run, self.audit.baselines)
         return self._run
 
     def belongs_to(self, name: str) -> set[str]:

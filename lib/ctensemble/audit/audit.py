@@ -11,6 +11,7 @@ from scipy.stats.contingency import association
 from ctensemble.audit.shortcuts import shortcut_baselines
 from ctensemble.data.cohort import Cohort
 from ctensemble.errors import InputError
+from ctensemble.predictions import Predictions
 from ctensemble.protocols import MAIN, PROTOCOLS, LeakFree, Plan
 from ctensemble.stats.summary import summarise
 
@@ -91,11 +92,15 @@ class Audit:
         return splits, obstacles
 
     @cached_property
+    def baselines(self) -> Predictions | None:
+        return shortcut_baselines(self.cohort, pd.concat(splits)) if (splits := self._splits[0]) else None
+
+    @cached_property
     def shortcuts(self) -> pd.DataFrame:
         """The baselines' image-level scores, laid out like `metrics.csv`."""
-        if not (splits := self._splits[0]):
+        if self.baselines is None:
             return pd.DataFrame(columns=["protocol", "experiment", "model", "level", "metric", "value", "low", "high"])
-        metrics = summarise(shortcut_baselines(self.cohort, pd.concat(splits)), levels=["image"])
+        metrics = summarise(self.baselines, levels=["image"])
         return metrics[metrics["metric"].isin(["accuracy", "auc"])]
 
     @property
@@ -123,7 +128,7 @@ class Audit:
         if conflicts := (~pairs["same_label"]).sum():
             yield f"{conflicts} duplicate pairs have conflicting labels: the same picture is in two classes."
         if len(self.mixed_labels):
-            yield f"{len(self.mixed_labels)} patients have slices with conflicting labels; each counts as positive."
+            yield f"{len(self.mixed_labels)} patients have slices with different labels; each counts as positive."
         if len(self.split_leaks):
             yield (
                 f"The cohort's own split leaks: {len(self.split_leaks)} groups are on both sides of it. With "

@@ -13,8 +13,10 @@ from ctensemble.data.images import Images
 from ctensemble.data.preprocess import Preprocessing
 from ctensemble.errors import InputError
 from ctensemble.readers.scan import Scan
-from ctensemble.sources.classes import positive_class
+from ctensemble.sources.classes import level_of, positive_class
 from ctensemble.storage.files import code_digest, digest
+
+TAGS = ("manufacturer", "kernel", "thickness")
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +38,7 @@ class Cohort:
     notes: pd.DataFrame = field(repr=False, default_factory=pd.DataFrame)  # on scans that were used, like `left_out`
     found_at: dict[str, Any] = field(repr=False, default_factory=dict)  # its sources and sheet, to read it again
     stamp: str = field(repr=False, default="")  # the settings and data of the Study that loaded it
+    headings: Mapping[str, str] = field(repr=False, default_factory=dict)  # the sheet's others, and their columns here
 
     @cached_property
     def positive(self) -> str | None:
@@ -60,8 +63,16 @@ class Cohort:
 
     @property
     def level(self) -> str:
-        """What the headline counts: patients for volumes, images otherwise."""
-        return "patient" if self.table["volume"].any() else "image"
+        """What the headline counts."""
+        return level_of(self.table[self.table["copy"] == 0], self.positive)
+
+    @property
+    def facts(self) -> pd.DataFrame:
+        """By image: the sheet's other columns, the site and the scanner's tags."""
+        columns = {name: name for name in ("site", *TAGS)} | {"scanner": "manufacturer"}
+        columns = {name: own for name, own in columns.items() if name not in map(str.casefold, self.headings)}
+        table = self.table[self.table["copy"] == 0].set_index("image")
+        return pd.DataFrame({name: table[own] for name, own in (dict(self.headings) | columns).items()})
 
     @property
     def inferred(self) -> bool:

@@ -3,9 +3,9 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from ctensemble.data.store import Reading, stored
@@ -64,11 +64,23 @@ def _decoded(entry: Entry, reading: Reading, indices: Sequence[int] | None) -> D
     try:
         with naming(entry.files[0] if len(entry.files) == 1 else entry.image):
             content = entry.content or [stream_digest(opened(path)) for path in entry.files]
+            if entry.slices and indices is None:
+                return entry, *_with_listed_slices(entry, partial(stored, content, entry.read, reading))
             return entry, *stored(content, entry.read, reading, indices)
     except InputError as error:
         if isinstance(error.__cause__, CannotWrite):  # the fault is the cache's, not the scan's
             raise error.__cause__ from None
         return str(error)
+
+
+def _with_listed_slices(entry: Entry, store: Callable[..., tuple[str, dict[str, Any]]]) -> tuple[str, dict[str, Any]]:
+    """Every slice that has a label of its own and, if the volume has one too, those that would be chosen anyway."""
+    path, note = store(sorted({*entry.slices, *(store()[1]["indices"] if entry.whole else ())}))
+    if (last := max(entry.slices)) >= note["count"]:
+        raise InputError(f"it has no slice #{last}. Its {note['count']} slices count from #0, at the feet")
+    if entry.whole and note["count"] > 1:
+        note["notes"].append("its slices without a row of their own take the volume's label")
+    return path, note
 
 
 def _why_unusable(entry: Entry, note: dict[str, Any], asked: bool) -> str:

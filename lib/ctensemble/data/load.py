@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from ctensemble.data.cohort import Cohort
+from ctensemble.data.cohort import TAGS, Cohort
 from ctensemble.data.decoding import decode_all
 from ctensemble.data.store import Reading
 from ctensemble.data.understood import lookalikes, tallied, understood
@@ -22,10 +22,9 @@ from ctensemble.sources.labels import labelled_by_sheet
 from ctensemble.sources.manifest import read_manifest
 from ctensemble.sources.phantom import phantom_source
 from ctensemble.sources.public import read_public
-from ctensemble.sources.source import BY_FILE, Entry, Source
+from ctensemble.sources.source import BY_FILE, Entry, Listed, Source
 
 PUBLIC = ("covid-ct", "sars-cov-2")
-TAGS = ("manufacturer", "kernel", "thickness")
 
 Place = str | Path
 Columns = str | Mapping[str, str] | None  # such as `patient=pid,label=target`
@@ -133,6 +132,9 @@ def assemble(
     if problems:
         raise InputError(listed(f"These cannot be read ({len(problems)}). Mend or remove them:", problems))
     table = pd.DataFrame(rows).assign(copy=0, one_sided=False, transform=None, inferred=False)
+    others = pd.DataFrame(table.pop("others").tolist()).fillna("")
+    headings = {name: f"{name} (sheet)" if name in (*table, "group", "stratum") else name for name in others}
+    table = table.join(others.rename(columns=headings))
     for column in "label", "site":
         table[column] = table[column].map(one_spelling(table[column]))
     cohort = Cohort(
@@ -145,6 +147,7 @@ def assemble(
         readers,
         positive,
         notes=pd.DataFrame(notes + lookalikes(table), columns=["item", "reason"]),
+        headings=headings,
     )
     announce(understood(cohort, [source.columns for source in sources]))
     return cohort
@@ -162,7 +165,6 @@ def _rows(entry: Entry, source: str, site: str, prefix: str, path: str, note: di
     volume, scan = note["count"] > 1, prefix + entry.image
     patient = entry.patient or (entry.image if volume else "")
     shared = {
-        "label": entry.label,
         "patient": patient and prefix + patient,
         "site": entry.site or site,
         "named_by": entry.named_by if entry.patient else BY_FILE,
@@ -178,7 +180,8 @@ def _rows(entry: Entry, source: str, site: str, prefix: str, path: str, note: di
         "store": path,
     }
     images = [f"{scan}#{index}" if volume else scan for index in note["indices"]]
+    listed = [entry.slices.get(index, Listed(entry.label, entry.others)) for index in note["indices"]]
     return [
-        {"image": image, **shared, "original": image, "key": key, "position": position}
-        for position, (image, key) in enumerate(zip(images, note["keys"], strict=True))
+        {"image": image, "label": label, **shared, "original": image, "key": key, "position": at, "others": others}
+        for at, (image, key, (label, others)) in enumerate(zip(images, note["keys"], listed, strict=True))
     ]

@@ -7,18 +7,18 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
-from sklearn.metrics import roc_curve
+from sklearn.metrics import precision_recall_curve, roc_curve
 
 from ctensemble.figures.style import COLOURS, PROTOCOL_COLOURS, one_panel, panels
 from ctensemble.predictions import Predictions
-from ctensemble.stats.metrics import overall
+from ctensemble.stats.metrics import net_benefit, overall
 
 GRID = np.linspace(0, 1, 401)
 
 
 def point_metrics(rows: Predictions) -> dict[str, float]:
     each = [
-        overall(r.truth, r.probabilities, np.ones((len(r.table), 1)), r.classes, r.positive)
+        overall(r.truth, r.probabilities, np.ones((len(r.table), 1)), r.classes, r.positive, r.calls)
         for _, r in rows.by("repeat")
     ]
     return {name: float(np.mean([values[name][0] for values in each])) for name in each[0]}
@@ -51,8 +51,7 @@ def roc(tested: Predictions, by: str = "model", level: str = "image", ax: Axes |
 
 def confusion(rows: Predictions, ax: Axes | None = None) -> Axes:
     ax, classes = one_panel(ax, 2.8), rows.classes
-    called = pd.Index(classes).get_indexer(rows.table["predicted"])
-    counts = np.bincount(rows.truth * len(classes) + called, minlength=len(classes) ** 2).reshape(len(classes), -1)
+    counts = np.bincount(rows.truth * len(classes) + rows.calls, minlength=len(classes) ** 2).reshape(len(classes), -1)
     shares = counts / np.maximum(counts.sum(1, keepdims=True), 1)
     ax.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1)
     for (row, column), count in np.ndenumerate(counts):
@@ -81,6 +80,30 @@ def calibration(tested: Predictions, level: str = "image", ax: Axes | None = Non
         points = np.array([(stated[one].mean(), happened[one].mean()) for one in bins if len(one)])
         ax.plot(*points.T, marker="o", label=f"{protocol}: Brier {point_metrics(rows)['brier']:.3f}")
     return _square(ax, "stated probability", "observed frequency")
+
+
+def precision_recall(rows: Predictions, ax: Axes | None = None) -> Axes:
+    ax, is_case = one_panel(ax), rows.truth == rows.positive_index
+    precision, recall, _ = precision_recall_curve(is_case, rows.probabilities[:, rows.positive_index])
+    ax.step(recall, precision, where="post", label=f"area {point_metrics(rows)['pr_auc']:.3f}")
+    ax.axhline(is_case.mean(), color="0.6", linewidth=1, linestyle="-", label="prevalence")
+    ax.set(xlim=(-0.01, 1.01), ylim=(-0.01, 1.01), xlabel="sensitivity", ylabel="positive predictive value")
+    ax.legend(loc="best")
+    return ax
+
+
+def decision_curve(rows: Predictions, ax: Axes | None = None) -> Axes:
+    """Vickers and Elkin's net benefit, over the risks at which one might act."""
+    ax, prevalence = one_panel(ax), (rows.truth == rows.positive_index).mean()
+    risks = np.linspace(0, min(0.95, max(0.3, 4 * prevalence)), 200)
+    for model, own in rows.by("model"):
+        is_case = own.truth == own.positive_index
+        ax.plot(risks, net_benefit(is_case, own.probabilities[:, own.positive_index], risks), label=model)
+    ax.plot(risks, net_benefit(is_case, np.ones(len(is_case)), risks), "-", color="0.6", lw=1, label="treat all")
+    ax.axhline(0, color="k", linestyle="-", linewidth=1, label="treat none")
+    ax.set(xlabel="risk at which one acts", ylabel="net benefit", ylim=(-0.2 * prevalence, 1.25 * prevalence))
+    ax.legend(loc="upper right", ncols=2, fontsize=8)
+    return ax
 
 
 def losses(predictions: Predictions, models: Sequence[str], experiment: str = "main") -> Figure:

@@ -18,7 +18,7 @@ from ctensemble.readers.stacks import read_series
 from ctensemble.storage import cache
 
 SYSTEM_FILES = ("__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin")
-MARKERS = {f"{kind}.json" for kind in ("run", "predict", "audit", "compare", "explore")}  # of our output folders
+MARKERS = {f"{kind}.json" for kind in ("run", "predict", "audit", "compare", "explore", "evaluate")}  # of ours
 
 
 def is_hidden(name: str) -> bool:

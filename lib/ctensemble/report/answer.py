@@ -6,17 +6,15 @@ from typing import Any
 import pandas as pd
 
 from ctensemble.library import paper_folder
+from ctensemble.progress import announce
 from ctensemble.recipe import SCHEDULE, WHOLE_RUN, Recipe
-from ctensemble.report import html
+from ctensemble.report import clinical, findings, html
 from ctensemble.report.page import Page
 from ctensemble.report.tables import score_text
+from ctensemble.report.verdict import CAVEAT, cautions, opening, verdict
 from ctensemble.runs.making import run_files
 from ctensemble.runs.run import Run
 from ctensemble.runs.tables import to_csv
-
-CAVEAT = (
-    "Brackets are 95% intervals from a bootstrap over groups of patients. They leave out the variance of retraining."
-)
 
 
 def published(paper: str | Path) -> pd.DataFrame:
@@ -46,42 +44,38 @@ def settings_table(recipe: Recipe) -> pd.DataFrame:
 
 
 def publish_run(page: Page, run: Run, seconds: float | None = None) -> None:
+    if f"tables/{clinical.DECISION}.csv" not in page.blocks:  # no notebook has to know of it
+        clinical.decisions(page, run)
+    announce("\n".join([verdict(run, _where(run)), *cautions(run)]))
     folder, files = run_files(run, seconds)
     files["tables/answer.csv"] = to_csv(answer_table(run))
     page.publish(folder, answer(run, page.qualified("")), run.info, files)
 
 
 def answer_table(run: Run) -> pd.DataFrame:
+    """The headline first. The papers count images, so the rows that are to be compared with them do."""
     data, paper, rows = run.info["data"], run.info["claim"], []
+    metrics = ["auc", *(["sensitivity", "specificity"] if data["positive"] else ["balanced_accuracy"]), "accuracy"]
+    shown = [(run.protocol, run.level), *((protocol, "image") for protocol in sorted(run.predictions.protocols))]
+    for protocol, level in dict.fromkeys(shown):
+        scores = {metric: run.score(metric, protocol=protocol, level=level) for metric in metrics}
+        figure = "Ours, leak-free" if protocol == "leak-free" else "Ours, published protocol"
+        row = {"figure": figure, "data": data["shown_as"], "n": f"{scores['auc']['n']:,.0f} {level}s"}
+        rows.append(row | {metric: score_text(score) for metric, score in scores.items()})
     if paper:
         rows.append({"figure": "Published", "data": paper["data"], "accuracy": f"{paper['accuracy']:.4f}"})
-    metrics = ["accuracy", "auc"] if data["positive"] else ["accuracy", "balanced_accuracy", "auc"]
-    for protocol in sorted(run.predictions.protocols, reverse=True):
-        scores = {metric: run.score(metric, protocol=protocol) for metric in metrics}
-        rows.append(
-            {
-                "figure": "Ours, leak-free" if protocol == "leak-free" else "Ours, published protocol",
-                "data": data["shown_as"],
-            }
-            | {metric: score_text(score) for metric, score in scores.items()}
-            | {"n": f"{scores['auc']['n']:,.0f} {run.level}s"}
-        )
     return pd.DataFrame(rows).fillna("")
 
 
+def _where(run: Run) -> str:
+    if run.protocol != "leak-free":
+        return "On {} under the published protocol, which leaks"
+    who = " of inferred groups" if run.info["data"]["inferred"] else " of patients" * (run.level != "patient")
+    return f"On {{}}{who} that it has never seen"
+
+
 def answer(run: Run, caption: str) -> str:
-    info, auc, accuracy = run.info, run.score("auc"), run.score("accuracy")
-    who = "inferred groups" if info["data"]["inferred"] else "patients"
-    where = (
-        f"On {who} that it has never seen"
-        if run.protocol == "leak-free"
-        else "Under the published protocol, which leaks"
-    )
-    verdict = (
-        f"{where}, {run.model} reaches accuracy {accuracy['value']:.1%} ({accuracy['low']:.1%} to "
-        f"{accuracy['high']:.1%}) and AUC {score_text(auc)}."
-    )
-    notes = [_against_shortcuts(run)] if info["shortcuts"] and run.protocol == "leak-free" else []
+    info, notes = run.info, [*findings.against_baseline(run), *findings.operating_point(run), *findings.gap(run)]
     if info["claim"] and info["claim"]["data"] != info["data"]["known_as"]:
         notes.append(
             f"The published figure is for other data ({info['claim']['data']}), so it is no target for this run."
@@ -103,18 +97,7 @@ def answer(run: Run, caption: str) -> str:
         f"Device: {device['name']}; {device['backend']}, {device['precision']}. {device['warning']}",
     ]
     return (
-        f'<h2>The answer</h2><p style="font-size:1.15em"><strong>{html.escape(verdict)}</strong></p>'
-        + html.table(answer_table(run), f"{caption} {CAVEAT}".strip())
-        + html.bullets(notes)
-    )
-
-
-def _against_shortcuts(run: Run) -> str:
-    rows = [row for row in run.info["shortcuts"] if row["metric"] == "auc" and row["protocol"] == run.protocol]
-    best, ours = max(rows, key=lambda row: row["value"]), run.score("auc", level="image")["value"]
-    return (
-        f"On images, its AUC of {ours:.3f} {'beats' if ours > best['value'] else 'does not beat'} the best baseline "
-        f"that cannot see disease ({best['model']}, {best['value']:.3f})."
+        opening(run, _where(run)) + html.table(answer_table(run), f"{caption} {CAVEAT}".strip()) + html.bullets(notes)
     )
 
 

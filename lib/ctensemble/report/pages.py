@@ -70,7 +70,7 @@ class ComparePage(Page):
 
     def finish(self) -> None:
         lines = [
-            f"{name}: {run.protocol} accuracy {score_text(run.score('accuracy'))} on "
+            f"{name}: {run.protocol} AUC {score_text(run.score())} for {run.level}s, on "
             + data_name(run)
             + " (inferred groups)" * run.info["data"]["inferred"]
             for name, run in self.runs.items()

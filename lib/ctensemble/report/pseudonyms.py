@@ -8,6 +8,7 @@ KINDS = {
     "image": "image",
     "first": "image",
     "second": "image",
+    "scan": "scan",
     "patient": "patient",
     "group": "patient",
     "item": "item",

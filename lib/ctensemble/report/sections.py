@@ -12,13 +12,14 @@ from ctensemble.errors import InputError
 from ctensemble.figures import curves, galleries
 from ctensemble.figures.style import panels
 from ctensemble.models import heat
-from ctensemble.predictions import Fold
+from ctensemble.predictions import Fold, Predictions
 from ctensemble.readers.pictures import resize
 from ctensemble.readers.selection import spread
 from ctensemble.report import tables
 from ctensemble.report.page import Page
 from ctensemble.runs.run import Run
 from ctensemble.runs.scoring import ensemble_maps, heat_method
+from ctensemble.stats.results import Results
 
 CASES = 6
 
@@ -45,10 +46,14 @@ def cohort_gallery(
     page.figure(name, galleries.gallery(pictures, titles, masks), caption)
 
 
-def roc_by_model(page: Page, run: Run, models: Sequence[str]) -> None:
+def _tested(run: Results, protocol: str, models: Sequence[str]) -> Predictions:
+    return run.predictions.tested(protocol, run.info["headline"]["experiment"], model=list(models))
+
+
+def roc_by_model(page: Page, run: Results, models: Sequence[str]) -> None:
     figure, axes = panels(len(run.predictions.protocols), size=4.6)
     for ax, protocol in zip(axes, run.predictions.protocols, strict=True):
-        curves.roc(run.predictions.tested(protocol, model=list(models)), "model", run.level, ax).set_title(protocol)
+        curves.roc(_tested(run, protocol, models), "model", run.level, ax).set_title(protocol)
     page.figure("roc-by-model", figure, f"ROC curves for {run.level}s, pooled over the folds.")
 
 
@@ -59,12 +64,12 @@ def roc_by_fold(page: Page, run: Run) -> None:
     page.figure("roc-by-fold", figure, f"ROC curves of {run.model} in each fold.")
 
 
-def confusions(page: Page, run: Run, by: str, models: Sequence[str] = ()) -> None:
+def confusions(page: Page, run: Results, by: str, models: Sequence[str] = ()) -> None:
     """One matrix for each `fold`, `repeat` or `model`, under each protocol."""
     shown = [
         (f"{protocol}\n{'' if by == 'model' else by + ' '}{key}", rows.at(run.level))
         for protocol in run.predictions.protocols
-        for key, rows in run.predictions.tested(protocol, model=list(models or [run.model])).by(by)
+        for key, rows in _tested(run, protocol, models or [run.model]).by(by)
     ]
     figure, axes = panels(len(shown), size=2.4, columns=min(5, max(2, len(shown) // len(run.predictions.protocols))))
     for ax, (title, rows) in zip(axes, shown, strict=True):
@@ -72,15 +77,21 @@ def confusions(page: Page, run: Run, by: str, models: Sequence[str] = ()) -> Non
     page.figure(f"confusion-by-{by}", figure, f"Confusion matrices, in {run.level}s.")
 
 
-def calibration(page: Page, run: Run) -> None:
-    ax = curves.calibration(run.predictions.select(role="test", experiment="main", model=run.model), run.level)
+def calibration(page: Page, run: Results) -> None:
+    rows = run.predictions.select(role="test", experiment=run.info["headline"]["experiment"], model=run.model)
+    ax = curves.calibration(rows, run.level)
     page.figure("calibration", ax, "Stated probability against observed frequency. A lower Brier score is better.")
 
 
 def _cases(run: Run) -> pd.DataFrame:
-    """The headline's test slices, from the most wrong to the most right."""
-    rows = run.tested.select(model=run.model, repeat=1)
-    return rows.table.assign(belief=rows.probabilities[np.arange(len(rows.table)), rows.truth]).sort_values("belief")
+    """The headline's test slices, from far on the wrong side of their threshold to far on the right side."""
+    rows, cutoffs = run.tested.select(model=run.model, repeat=1), np.ones(len(run.predictions.classes))
+    by_fold = {fold.fold: one.image.cutoffs or cutoffs for fold, one in run.decisions.items() if fold.repeat == 1}
+    support = rows.probabilities / np.array([by_fold.get(fold, cutoffs) for fold in rows.table["fold"]]).clip(1e-9)
+    true = np.arange(len(rows.table)), rows.truth
+    return rows.table.assign(belief=rows.probabilities[true], margin=support[true] / support.sum(1)).sort_values(
+        "margin"
+    )
 
 
 def _seen_by(run: Run, cohort: Cohort | None) -> Cohort:
@@ -92,13 +103,13 @@ def _seen_by(run: Run, cohort: Cohort | None) -> Cohort:
 
 def errors(page: Page, run: Run, cohort: Cohort | None = None) -> None:
     cohort = _seen_by(run, cohort)
-    cases = _cases(run).drop_duplicates("patient")
+    cases = _cases(run)
     wrong = cases["label"] != cases["predicted"]
     for name, chosen, caption in (
         ("misclassified", cases[wrong], "The most confident mistakes"),
         ("hardest-correct", cases[~wrong], "The correct slices that came closest to being wrong"),
     ):
-        chosen = chosen.head(CASES)
+        chosen = chosen.drop_duplicates("patient").head(CASES)
         if chosen.empty:
             page.note(f"{caption}: there are none.")
             continue
@@ -117,12 +128,14 @@ def _name(page: Page, image: str) -> str:
 
 
 def follow(page: Page, run: Run) -> pd.DataFrame:
-    """One typical test slice on its way through the headline. Returns every model's probabilities for it."""
+    """One typical test slice on its way through the headline. Returns every model's own probabilities for it."""
     fold, cohort, classes = run.headline_folds[0], _seen_by(run, None), run.predictions.classes
     label, cases = run.predictions.positive or classes[0], _cases(run).query("fold == @fold.fold")
     cases = cases[cases["label"] == label]
     image = cases["image"].iloc[len(cases) // 2]
-    votes = run.tested.select(image=image, repeat=1).table.set_index("model")[run.predictions.columns]
+    votes = (
+        (run.tested.raw or run.tested).select(image=image, repeat=1).table.set_index("model")[run.predictions.columns]
+    )
     rows, size = cohort.rows([image]), next(iter(run.networks(fold).values()))[0].network.size
     maps = ensemble_maps(run, fold, cohort, rows, [classes.index(label)]) if heat.available() else {}
     maps = {name: found[0] for name, found in maps.items() if name in votes.index}
@@ -143,7 +156,7 @@ def heat_maps(page: Page, run: Run, cohort: Cohort | None = None) -> None:
     """For the first fold's surest slices of each class, from the networks that never trained on them."""
     fold = run.headline_folds[0]
     cases = _cases(run)[::-1]
-    cases = cases[cases["fold"] == fold.fold].drop_duplicates("patient")
+    cases = cases[cases["fold"] == fold.fold].drop_duplicates(["patient", "label"])
     shares = {label: 3 if label == run.predictions.positive else 1 for label in run.predictions.classes}
     chosen = pd.concat([cases[cases["label"] == label].head(share) for label, share in shares.items()]).head(CASES)
     show_heat(page, run, fold, _seen_by(run, cohort), chosen["image"].tolist(), chosen["label"].tolist())

@@ -9,23 +9,34 @@ from ctensemble.ensembles import Fusion
 from ctensemble.predictions import Predictions
 from ctensemble.protocols import MAIN
 from ctensemble.runs.run import Run
+from ctensemble.stats.bootstrap import Estimate
+from ctensemble.stats.results import Results
 from ctensemble.stats.significance import paired_differences
 from ctensemble.training.results import Fit
 
 USUAL = ("accuracy", "precision", "sensitivity", "specificity", "f1", "auc")
+CLINICAL = ("auc", "sensitivity", "specificity", "balanced_accuracy", "precision", "npv", "pr_auc", "f1", "accuracy")
 
 
 def score_text(score: Mapping[str, float] | pd.Series) -> str:
     """With a true minus sign, which no spreadsheet takes for the start of a formula."""
     value, low, high = score["value"], score["low"], score["high"]
-    return "" if np.isnan(value) else f"{value:.3f} ({low:.3f} to {high:.3f})".replace("-", "−")
+    bounds = "" if np.isnan(low) else f" ({low:.3f} to {high:.3f})"
+    return "" if np.isnan(value) else f"{value:.3f}{bounds}".replace("-", "−")
+
+
+def interval_text(estimate: Estimate) -> str:
+    return score_text(dict(zip(("value", "low", "high"), estimate.interval(), strict=True)))
 
 
 def wide(
     metrics: pd.DataFrame, names: Sequence[str] = ("accuracy", "auc"), by: Sequence[str] = ("protocol", "model")
 ) -> pd.DataFrame:
     """Rows of `metrics.csv` with a column for each metric. With few metrics there is room for every interval."""
-    rows = []
+    rows, names = (
+        [],
+        [name for name in names if metrics.empty or name in set(metrics["metric"])],
+    )  # older runs have fewer
     for key, own in metrics.groupby(list(by), sort=False):
         values = own.set_index("metric")
         cells = {
@@ -39,9 +50,9 @@ def wide(
 
 
 def scores(
-    run: Run,
+    run: Results,
     models: Sequence[str] | None = None,
-    metrics: Sequence[str] = USUAL,
+    metrics: Sequence[str] = CLINICAL,
     level: str = "",
     experiment: str = MAIN,
 ) -> pd.DataFrame:
@@ -63,10 +74,7 @@ def experiments(
 def levels(run: Run) -> pd.DataFrame:
     """The headline model for slices and for patients."""
     rows = run.metrics[(run.metrics["model"] == run.model) & (run.metrics["experiment"] == MAIN)]
-    two = run.predictions.positive is not None
-    return wide(
-        rows, ["accuracy" if two else "balanced_accuracy", "auc", "mean_fold_auc", "brier"], ["protocol", "level"]
-    )
+    return wide(rows, ["auc", "mean_fold_auc", "balanced_accuracy", "brier"], ["protocol", "level"])
 
 
 def _main_folds(run: Run) -> pd.DataFrame:
@@ -93,9 +101,9 @@ def by_fold(run: Run) -> pd.DataFrame:
     return table.sort_values("protocol", kind="stable")
 
 
-def gains(run: Run, pairs: Sequence[tuple[str, str | tuple[str, ...]]]) -> pd.DataFrame:
+def gains(run: Run, pairs: Sequence[tuple[str, str | tuple[str, ...]]], level: str = "") -> pd.DataFrame:
     """Paired differences under each protocol. Against several models, the difference from their mean score."""
-    return paired(run.predictions.select(role="test", experiment=MAIN), pairs, run.level)
+    return paired(run.predictions.select(role="test", experiment=MAIN), pairs, level or run.level)
 
 
 def paired(tested: Predictions, pairs: Sequence[tuple[str, str | tuple[str, ...]]], level: str) -> pd.DataFrame:

@@ -72,12 +72,14 @@ def by_data(runs: Named) -> dict[str, Named]:
 
 
 def accuracies(runs: Named) -> pd.DataFrame:
-    """For runs on one cohort: each one's published, reproduced and leak-free accuracy, and the shortcut baselines'."""
+    """For runs on one cohort: each one's published, reproduced and leak-free accuracy on images, and the baselines'."""
     series = {"published": "ours, published protocol", "leak-free": "ours, leak-free"}
     rows = []
     for name, run in runs.items():
         for protocol in run.predictions.protocols:
-            rows.append({"row": name, "series": series[protocol], **run.score("accuracy", protocol=protocol)})
+            rows.append(
+                {"row": name, "series": series[protocol], **run.score("accuracy", protocol=protocol, level="image")}
+            )
         if claim := run.info["claim"]:
             same = claim["data"] == run.info["data"]["known_as"]
             rows.append(
@@ -93,8 +95,12 @@ def _headlines(runs: Named, role: str | list[str]) -> Predictions:
         run.predictions.select(protocol=LeakFree.name, experiment=MAIN, model=run.model, role=role)
         for run in runs.values()
     ]
-    table = pd.concat([own.table.assign(model=name) for name, own in zip(runs, rows, strict=True)], ignore_index=True)
-    return replace(rows[0], table=table, parts={})
+    levels = rows[0].levels
+    table, *pooled = (
+        pd.concat([own.at(level).table.assign(model=name) for name, own in zip(runs, rows, strict=True)])
+        for level in levels
+    )
+    return Predictions(table, rows[0].classes, rows[0].positive, pooled=dict(zip(levels[1:], pooled, strict=True)))
 
 
 def _leak_free(runs: Named) -> Named:
@@ -134,5 +140,6 @@ def choose_in_each_fold(variants: Named) -> tuple[pd.DataFrame, pd.DataFrame]:
         merits = {name: merit(own.at(level)) for name, own in rows.select(role="validation").by("model")}
         best = max(merits, key=merits.__getitem__)
         choices.append({"repeat": fold.repeat, "fold": fold.fold, "variant": best, "validation auc": merits[best][0]})
-        tested.append(rows.select(role="test", model=best).table.assign(model="chosen in each fold"))
-    return pd.DataFrame(choices), summarise(replace(everything, table=pd.concat(tested)), [level])
+        tested.append(rows.select(role="test", model=best).at(level))
+    table = pd.concat([one.table for one in tested]).assign(model="chosen in each fold")
+    return pd.DataFrame(choices), summarise(replace(tested[0], table=table), [level])

@@ -46,7 +46,7 @@ def needed_parts(parts: Any, folds: list[Fold], model: str) -> Parts:
     return needed
 
 
-def model_files(parts: Parts, preparation: Preparation, seen: list[str]) -> Files:
+def model_files(parts: Parts, preparation: Preparation, facts: dict[str, Any]) -> Files:
     files: Files = {}
     weight_files: dict[Path, str] = {}
 
@@ -87,7 +87,7 @@ def model_files(parts: Parts, preparation: Preparation, seen: list[str]) -> File
     }
     files["preprocessing.json"] = json.dumps(steps, indent=1)
     files["parts.json"] = json.dumps(listed, indent=1, default=lambda number: number.item())
-    files["seen.json"] = json.dumps(seen)
+    files |= {f"{name}.json": json.dumps(value) for name, value in facts.items()}
     return {f"models/{name}": content for name, content in files.items()}
 
 

@@ -3,32 +3,42 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from ctensemble.calls import Aim, Decision
+from ctensemble.clinical.questions import Questions
 from ctensemble.data.cohort import Cohort
 from ctensemble.ensembles import Fusion
 from ctensemble.errors import InputError
+from ctensemble.familiar.looks import Looks
 from ctensemble.predictions import Fold, Predictions
+from ctensemble.protocols import MAIN, as_published
 from ctensemble.runs.folder import FORMAT
 from ctensemble.runs.format1 import OldLoader
 from ctensemble.runs.models import Loader, Preparation
 from ctensemble.runs.tables import read_csv
+from ctensemble.stats.results import Results
 from ctensemble.storage.files import file_digest, read_json
 from ctensemble.training.results import Fit
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Run:
+class Run(Results):
+    """`info` is `run.json`."""
+
     folder: Path
-    info: dict[str, Any]  # run.json
-    predictions: Predictions
-    metrics: pd.DataFrame
     folds: pd.DataFrame
     preparation: Preparation
-    seen: list[str]  # hashes of the slices that the headline trained or validated on
-    cohort: Cohort | None = None  # as the headline saw it; a run from disk holds no pixels
+    seen: list[str]  # keys of the slices that the headline trained or validated on
+    hashes: list[str]  # their perceptual hashes
+    looks: Looks | None  # what they look like; None before format 3
+    decisions: dict[Fold, Decision]  # the headline's; empty where it calls the most probable class
+    # A run from disk holds no pixels and no sheet.
+    cohort: Cohort | None = None  # as the headline saw it
+    questions: Questions = Questions()
+    choosing: Predictions | None = None  # the headline's rows, with those that were cross-validated
 
     def __repr__(self) -> str:
         return f"Run({self.model}, {self.protocol} AUC {self.score()['value']:.3f}, {self.folder})"
@@ -36,19 +46,6 @@ class Run:
     @property
     def splits(self) -> pd.DataFrame:
         return self.predictions.splits
-
-    @property
-    def model(self) -> str:
-        return self.info["headline"]["model"]
-
-    @property
-    def level(self) -> str:
-        return self.info["headline"]["level"]
-
-    @property
-    def protocol(self) -> str:
-        """`leak-free`, unless the run has none."""
-        return self.info["headline"]["protocol"]
 
     @property
     def members(self) -> list[str]:
@@ -60,22 +57,24 @@ class Run:
         return getattr(self.predictions.parts[self.headline_folds[0], self.model], "rule", "").partition("(")[0]
 
     @cached_property
-    def tested(self) -> Predictions:
-        """Every model's test rows in the headline's protocol and experiment."""
-        return self.predictions.tested(self.protocol, self.info["headline"]["experiment"])
-
-    @cached_property
     def headline_folds(self) -> list[Fold]:
         return [fold for fold, _ in self.tested.select(model=self.model).folds()]
 
-    @cached_property
-    def _indexed(self) -> pd.DataFrame:
-        return self.metrics.set_index(["protocol", "experiment", "model", "level", "metric"]).sort_index()
+    @property
+    def aim(self) -> Aim:
+        return Aim(**self.info.get("aim", {}))
 
-    def score(self, metric: str = "auc", **where: str) -> pd.Series:
-        """`value`, `low`, `high` and `n`, for the headline unless `where` names another row."""
-        wanted = self.info["headline"] | where | {"metric": metric}
-        return self._indexed.loc[tuple(wanted[name] for name in self._indexed.index.names)]
+    @property
+    def cutoffs(self) -> dict[str, list[float] | None]:
+        """For `image` and `patient`: the mean of the folds' own, as the model is the mean of the folds."""
+        each = {level: [one.of(level).cutoffs for one in self.decisions.values()] for level in ("image", "patient")}
+        each = {level: list(filter(None, own)) for level, own in each.items()}
+        return {level: np.mean(own, axis=0).tolist() if own else None for level, own in each.items()}  # type: ignore[arg-type]
+
+    @property
+    def known(self) -> tuple[pd.Series, list[str], list[str]]:
+        """The ids, keys and hashes by which a training patient is recognised."""
+        return trained_rows(self.splits, self.protocol)["patient"], self.seen, self.hashes
 
     def networks(self, fold: Fold, model: str | None = None) -> dict[str, tuple[Fit, float]]:
         """The fits behind a model in one fold, each with its say."""
@@ -96,6 +95,22 @@ class Run:
         for part in *self.predictions.parts.values(), self.preparation.segmenter:
             if isinstance(part, Fit):
                 part.network.code.objects()
+
+
+def trained_rows(splits: pd.DataFrame, protocol: str) -> pd.DataFrame:
+    return splits[(splits["protocol"] == protocol) & (splits["experiment"] == MAIN) & (splits["role"] != "test")]
+
+
+def _decided(folder: Path, predictions: Predictions) -> Predictions:
+    """From format 3 on, with its scans, its patients and its uncalibrated rows."""
+    paths = {level: folder / f"{level}s.csv" for level in predictions.levels[1:]}
+    raw = predictions
+    if len(uncalibrated := read_csv(folder / "uncalibrated.csv")):
+        as_they_were = raw.table[~raw.table["protocol"].isin(uncalibrated["protocol"].unique())]
+        raw = replace(raw, table=pd.concat([uncalibrated, as_they_were])).extended([], {})
+    pooled = {level: read_csv(path) for level, path in paths.items()}
+    pooled = {level: rows[~rows["protocol"].map(as_published)] for level, rows in pooled.items()}
+    return replace(predictions, pooled=pooled, raw=raw)
 
 
 def load_run(folder: str | Path, trust: bool = False) -> Run:
@@ -121,6 +136,10 @@ def load_run(folder: str | Path, trust: bool = False) -> Run:
         if info["format"] == 1:
             loader, info["members"] = OldLoader(models, predictions), info["settings"]["members"]
         predictions, seen = replace(predictions, parts=loader.parts()), read_json(models / "seen.json")
-        return Run(folder, info, predictions, metrics, folds, loader.preparation(), seen)
+        if info["format"] < 3:
+            return Run(info, predictions, metrics, folder, folds, loader.preparation(), seen, [], None, {})
+        kept = seen, read_json(models / "hashes.json"), Looks(**read_json(models / "looks.json"))
+        decisions = {Fold(*one["fold"]): Decision.from_json(one) for one in read_json(models / "decisions.json")}
+        return Run(info, _decided(folder, predictions), metrics, folder, folds, loader.preparation(), *kept, decisions)
     except (OSError, ValueError, KeyError) as error:
         raise InputError(f"The run in {folder} is incomplete or damaged: {error}") from error

@@ -10,7 +10,7 @@ from ctensemble.readers.names import split_named
 from ctensemble.readers.read import is_hidden, kind_of, reading, walk
 from ctensemble.runs.run import Run
 from ctensemble.sources import folders, sheets
-from ctensemble.sources.classes import is_control, spelling
+from ctensemble.sources.classes import class_named
 from ctensemble.sources.manifest import read_manifest
 from ctensemble.sources.public import read_public
 from ctensemble.sources.source import Source
@@ -19,17 +19,20 @@ from ctensemble.sources.source import Source
 def load_scans(run: Run, places: Sequence[Place], labels: Place | None, columns: Columns = None) -> Cohort:
     sources = [_open(run, place, labels, columns) for place in places]
     check_columns_used(sources, columns)
+    classes, positive = run.predictions.classes, run.predictions.positive
     for source in sources:
-        names = {label: _class_of(label, run) for label in {entry.label for entry in source.entries} - {""}}
+        given = {one.label for entry in source.entries for one in (entry, *entry.slices.values())}  # type: ignore[attr-defined]
+        names = {label: class_named(label, classes, positive) for label in given - {""}}
         if strange := sorted(label for label, name in names.items() if not name):
             if not source.known_as:
                 raise InputError(
                     f"{source.name} has the labels {', '.join(strange)}, but this run's classes are "
-                    f"{', '.join(run.predictions.classes)}. Rename or remove the labels."
+                    f"{', '.join(classes)}. Rename or remove the labels."
                 )
             names = {}  # a public set whose classes are not this run's is simply unlabelled
         for entry in source.entries:
             entry.label = names.get(entry.label, "")
+            entry.slices = {at: one._replace(label=names.get(one.label, "")) for at, one in entry.slices.items()}
     return assemble(sources, run.preparation.reading, asked=True)
 
 
@@ -47,9 +50,8 @@ def _open(run: Run, place: Place, labels: Place | None, columns: Columns) -> Sou
         return public
     above = [folder for folder in _subfolders(path) if split_named(folder.name)] or [path]
     names = [folder.name for parent in above for folder in _subfolders(parent)]
-    return (
-        folders.class_folders(path) if names and all(_class_of(name, run) for name in names) else folders.unsorted(path)
-    )
+    known = [class_named(name, run.predictions.classes, run.predictions.positive) for name in names]
+    return folders.class_folders(path) if known and all(known) else folders.unsorted(path)
 
 
 def _subfolders(path: Path) -> list[Path]:
@@ -61,11 +63,3 @@ def _subfolders(path: Path) -> list[Path]:
 def _has_scans(folder: Path) -> bool:
     with reading(folder):
         return any(file.exists() and kind_of(file) for file in walk(folder))
-
-
-def _class_of(label: str, run: Run) -> str:
-    """The run's class of that name. Of two classes, any control's name means the control."""
-    classes, positive = run.predictions.classes, run.predictions.positive
-    same = [name for name in classes if spelling(name) == spelling(label)]
-    controls = [name for name in classes if positive and name != positive and is_control(name, classes)]
-    return next(iter(same or (controls if is_control(label, classes) else [])), "")

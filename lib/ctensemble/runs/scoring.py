@@ -6,6 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from ctensemble.calls import Decision
 from ctensemble.data.cohort import Cohort
 from ctensemble.ensembles import Fusion
 from ctensemble.models import heat
@@ -22,7 +23,7 @@ from ctensemble.training.results import Fit
 
 
 def score_cohort(run: Run, cohort: Cohort) -> np.ndarray:
-    """Probabilities shaped (fold, row, class). A network with no say in a fold is not run for it."""
+    """Calibrated probabilities, shaped (fold, row, class). A network with no say in a fold is not run for it."""
     classes, parts = len(run.predictions.classes), run.predictions.parts
     fits = {fit.path: fit for fold in run.headline_folds for fit, say in run.networks(fold).values() if say > 0}
     chunks = defaultdict(list)
@@ -38,7 +39,8 @@ def score_cohort(run: Run, cohort: Cohort) -> np.ndarray:
             return part.probabilities(np.hstack([found[parts[fold, one].path][1] for one in part.members]), classes)
         return part.probabilities(np.stack([probabilities(fold, name) for name in part.members], axis=1), classes)
 
-    return np.stack([probabilities(fold, run.model) for fold in run.headline_folds])
+    calls = {fold: run.decisions.get(fold, Decision()).image for fold in run.headline_folds}
+    return np.stack([call.calibrated(probabilities(fold, run.model)) for fold, call in calls.items()])
 
 
 @lru_cache(maxsize=8)

@@ -11,11 +11,13 @@ TEXT = (
     "role",
     "model",
     "image",
+    "scan",
     "patient",
     "group",
     "label",
     "predicted",
     "class",
+    "warning",
     "stands for",
 )
 
@@ -38,6 +40,8 @@ def to_csv(table: pd.DataFrame) -> str:
 def read_csv(path: Path) -> pd.DataFrame:
     table = pd.read_csv(path, dtype=dict.fromkeys(TEXT, str), keep_default_na=False, na_values=[""])
     text = [name for name in TEXT if name in table]
-    return table.assign(
-        **{name: table[name].fillna("").str.replace(f"^'(?={FORMULA})", "", regex=True) for name in text}
-    )
+    return table.assign(**{name: unguarded(table[name].fillna("")) for name in text})
+
+
+def unguarded(text: pd.Series) -> pd.Series:
+    return text.str.replace(f"^'(?={FORMULA})", "", regex=True)

@@ -64,6 +64,12 @@ def random_search(dimensions: int, budget: int, random: np.random.Generator) -> 
         yield random.uniform(-1, 1, dimensions)
 
 
+def middle(dimensions: int, budget: int, random: np.random.Generator) -> Moves:
+    """No search, for where there is too little to judge by."""
+    while True:
+        yield np.zeros(dimensions)
+
+
 def first_generation(
     dimensions: int, budget: int, most: int, random: np.random.Generator
 ) -> Generator[np.ndarray, float, tuple[np.ndarray, np.ndarray]]:

@@ -58,6 +58,13 @@ def positive_class(classes: Sequence[str], given: object = None) -> str | None:
     return diseased[0]
 
 
+def class_named(label: str, classes: Sequence[str], positive: str | None) -> str:
+    """The class of that name, or nothing. Of two classes, any control's name means the control."""
+    same = [name for name in classes if spelling(name) == spelling(label)]
+    controls = [name for name in classes if positive and name != positive and is_control(name, classes)]
+    return next(iter(same or (controls if is_control(label, classes) else [])), "")
+
+
 def patient_labels(table: pd.DataFrame, positive: str | None) -> pd.Series:
     """A patient is positive if any slice is. Any other conflict is an error."""
     pairs = table[["patient", "label"]].drop_duplicates()
@@ -67,3 +74,10 @@ def patient_labels(table: pd.DataFrame, positive: str | None) -> pd.Series:
         raise InputError(listed("These patients have more than one label:", conflicts.index + ": " + conflicts))
     positives_last = np.argsort((pairs["label"] == positive).to_numpy(), kind="stable")
     return pairs.iloc[positives_last].drop_duplicates("patient", keep="last").set_index("patient")["label"]
+
+
+def level_of(table: pd.DataFrame, positive: str | None) -> str:
+    """`patient` wherever patients have several slices. Inferred groups are no patients, and one class has no AUC."""
+    guessed = "inferred" in table and table["inferred"].any() and not table["volume"].any()
+    several = table["patient"][table["patient"] != ""].duplicated().any()
+    return "patient" if several and not guessed and patient_labels(table, positive).nunique() > 1 else "image"

@@ -21,7 +21,9 @@ def labelled_by_sheet(root: Path, path: Path, columns: Mapping[str, str]) -> Sou
     """A scan takes the row of its DICOM id or, failing that, of a folder or file name."""
     sheet = read_sheet(path, ["patient", "label"], columns)
     rows: dict[str, dict[str, str]] = {}
-    for line, row in sheet.rows:
+    others: dict[str, dict[str, str]] = {}
+    for at, (line, row) in enumerate(sheet.rows):
+        others.setdefault(row["patient"], sheet.others_of(at))
         if not row["patient"]:
             raise InputError(f"{path}, line {line}: the patient id is empty.")
         if spelling(rows.setdefault(row["patient"], row)["label"]) != spelling(row["label"]):
@@ -49,6 +51,7 @@ def labelled_by_sheet(root: Path, path: Path, columns: Mapping[str, str]) -> Sou
         else:
             entry.namesake = entry.patient = matches[0]
         entry.label, entry.site, entry.split = row["label"], row.get("site", ""), row.get("split", "")
+        entry.others = others[matches[0]]
         entry.named_by = BY_TAG if entry.named_by == BY_TAG else BY_SHEET
         kept.append((entry, matches[0]))
     for patient, ids in owners.items():

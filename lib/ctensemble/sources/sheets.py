@@ -38,10 +38,14 @@ class Sheet:
     used: dict[str, str]  # the heading of each
     others: dict[str, list[str]]  # the cells under the other headings
 
+    def others_of(self, row: int) -> dict[str, str]:
+        return {heading: cells[row] for heading, cells in self.others.items()}
+
     @property
     def summary(self) -> str:
         used = ", ".join(f"{name}={heading}" for name, heading in self.used.items())
-        return f"Columns used: {used}. Not used: {', '.join(self.others) or 'none'}."
+        unless = ", unless a setting names them" * bool(self.others)
+        return f"Columns used: {used}. Not used{unless}: {', '.join(self.others) or 'none'}."
 
 
 def named_columns(given: str | Mapping[str, str] | None) -> dict[str, str]:

@@ -3,10 +3,18 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from ctensemble.readers.scan import Scan
 
 BY_TAG, BY_SHEET, BY_FOLDER, BY_FILE = "DICOM tags", "the sheet", "folder names", "file names"
+
+
+class Listed(NamedTuple):
+    """A slice that a manifest has a row for."""
+
+    label: str
+    others: dict[str, str]
 
 
 @dataclass
@@ -26,6 +34,9 @@ class Entry:
     named_by: str = "the source"  # where `patient` came from
     study: str = ""  # of the entries that share it, one is used
     file_names: tuple[str, ...] = ()  # a DICOM series' files, named like `image`
+    others: dict[str, str] = field(default_factory=dict)  # its cells under the sheet's other headings
+    slices: dict[int, Listed] = field(default_factory=dict)
+    whole: bool = True  # False where only those slices are listed, and not the volume
 
 
 @dataclass

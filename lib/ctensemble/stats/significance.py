@@ -9,13 +9,15 @@ from statsmodels.stats.contingency_tables import mcnemar as mcnemar_table
 from statsmodels.stats.multitest import multipletests
 
 from ctensemble.predictions import Predictions
-from ctensemble.stats.bootstrap import Bootstrap, interval
+from ctensemble.stats.bootstrap import Bootstrap, Estimate, mean_of
+
+FEWEST_FOR_DELONG = 5  # of each class: its variance is itself an estimate
 
 
 def delong(is_class: np.ndarray, first: np.ndarray, second: np.ndarray) -> float:
     """The p-value for two equal AUCs, from the variance of each case's share of wins."""
     cases, controls = is_class.sum(), (~is_class).sum()
-    if min(cases, controls) < 2:
+    if min(cases, controls) < FEWEST_FOR_DELONG:
         return np.nan
 
     def placements(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -26,8 +28,8 @@ def delong(is_class: np.ndarray, first: np.ndarray, second: np.ndarray) -> float
 
     of_cases, of_controls = (one - other for one, other in zip(placements(first), placements(second), strict=True))
     variance = of_cases.var(ddof=1) / cases + of_controls.var(ddof=1) / controls
-    if not variance:
-        return float(of_cases.mean() == 0)
+    if variance < 1e-12:
+        return 1.0 if abs(of_cases.mean()) < 1e-9 else np.nan
     return float(2 * stats.norm.sf(abs(of_cases.mean()) / np.sqrt(variance)))
 
 
@@ -62,34 +64,54 @@ def one_row_each(tested: Predictions, models: Sequence[str], level: str) -> tupl
     return pd.Index(tested.classes).get_indexer(labels), stacked
 
 
+def right_calls(tested: Predictions, models: Sequence[str], level: str) -> np.ndarray:
+    """Whether each model calls each image or patient rightly, in most repeats. Shaped (model, row)."""
+    rows = tested.select(model=list(models)).at(level).table
+    right = (rows["predicted"] == rows["label"]).groupby([rows["model"], rows[level]]).mean().unstack()
+    return right.loc[list(models)].to_numpy() > 0.5
+
+
 def paired_differences(
     tested: Predictions, pairs: Sequence[tuple[str, str | tuple[str, ...]]], level: str
 ) -> pd.DataFrame:
-    """For each protocol and pair, the first's gain with its interval, and tests on one row for each patient.
+    """For each protocol and pair, the first's gain with its interval and its tests, all at one level.
 
-    Against a tuple of models, the gain is over the mean of their scores, which has an interval but no such test.
+    McNemar's and DeLong's tests need independent rows. Where a patient has several, the bootstrap gives the p-values.
+    Against a tuple of models, the gain is over the mean of their scores, which has an interval but no test.
     """
     rows = []
     for protocol, own in tested.by("protocol"):
-        bootstrap = Bootstrap(own.table["group"])
-        values = {model: bootstrap.metrics(rows, level) for model, rows in own.by("model")}
+        bootstrap, units = Bootstrap(own.table["group"]), own.at(level)
+        independent = units.table[level].nunique() == units.table["patient"].nunique()
+        values = {model: bootstrap.metrics(rows, level) for model, rows in units.by("model")}
         for model, other in pairs:
-            others = [other] if isinstance(other, str) else other
-            row: dict = {
-                "protocol": protocol,
-                "model": model,
-                "against": other if isinstance(other, str) else "members' average",
+            others, against = ([other], other) if isinstance(other, str) else (other, "members' average")
+            row: dict = {"protocol": protocol, "level": level, "model": model, "against": against}
+            gains = {
+                metric: values[model][metric] - mean_of([values[name][metric] for name in others])
+                for metric in ("accuracy", "auc")
             }
-            for metric in "accuracy", "auc":
-                gain = values[model][metric] - np.mean([values[name][metric] for name in others], axis=0)
-                row |= zip((f"{metric} gain{end}" for end in ("", " low", " high")), interval(gain), strict=True)
-            rows.append(row | (_patient_tests(own, model, other) if isinstance(other, str) else {}))
+            for metric, gain in gains.items():
+                row |= zip((f"{metric} gain{end}" for end in ("", " low", " high")), gain.interval(), strict=True)
+            if isinstance(other, str) and independent:
+                row |= _classic_tests(units, model, other, level)
+            elif isinstance(other, str):
+                row |= {f"p {metric}, bootstrap": _drawn_p(gain) for metric, gain in gains.items()}
+            rows.append(row)
     return corrected(rows)
 
 
-def _patient_tests(tested: Predictions, model: str, other: str) -> dict[str, float]:
-    truth, probabilities = one_row_each(tested, [model, other], "patient")
-    tests = {"p McNemar": mcnemar(*(probabilities.argmax(2) == truth[:, None]).T)}
+def _drawn_p(gain: Estimate) -> float:
+    """The least level at which the interval would exclude zero."""
+    if np.isnan(gain.values[0]):
+        return np.nan
+    worst, best = gain.bounds()
+    return min(1.0, 2 * (1 + min((worst <= 0).sum(), (best >= 0).sum())) / (1 + len(worst)))
+
+
+def _classic_tests(tested: Predictions, model: str, other: str, level: str) -> dict[str, float]:
+    truth, probabilities = one_row_each(tested, [model, other], level)
+    tests = {"p McNemar": mcnemar(*right_calls(tested, [model, other], level))}
     for index, label in enumerate(tested.classes):
         if tested.positive in (label, None):
             name = "p DeLong" if tested.positive else f"p DeLong, {label}"
@@ -99,8 +121,7 @@ def _patient_tests(tested: Predictions, model: str, other: str) -> dict[str, flo
 
 def slice_mcnemar(tested: Predictions, model: str, others: Sequence[str]) -> pd.DataFrame:
     """The papers' own test. It treats a patient's slices as independent, so its p-values are too small."""
-    truth, probabilities = one_row_each(tested, [model, *others], "image")
-    ours, *theirs = (probabilities.argmax(2) == truth[:, None]).T
+    ours, *theirs = right_calls(tested, [model, *others], "image")
     rows = [
         {"against": name, f"only {model} right": (ours & ~right).sum(), "only it right": (right & ~ours).sum()}
         | {"p McNemar": mcnemar(ours, right)}

@@ -7,24 +7,25 @@ import pandas as pd
 
 from ctensemble.predictions import Predictions
 from ctensemble.protocols import FOLD
-from ctensemble.stats.bootstrap import Bootstrap, interval
+from ctensemble.stats.bootstrap import Bootstrap
 from ctensemble.stats.metrics import by_class
 
-LEVELS = ("image", "patient")
 COLUMNS = ["protocol", "experiment", "model", "level", "metric", "value", "low", "high", "n"]
 
 
-def summarise(predictions: Predictions, levels: Sequence[str] = LEVELS, role: str = "test") -> pd.DataFrame:
+def summarise(predictions: Predictions, levels: Sequence[str] = (), role: str = "test") -> pd.DataFrame:
     """Every metric with its interval, pooled over the test rows of all folds."""
-    rows = []
+    rows, levels = [], levels or predictions.levels
     for (protocol, experiment), tested in predictions.select(role=role).by("protocol", "experiment"):
         bootstrap = Bootstrap(tested.table["group"])
         for model, own in tested.by("model"):
             one_fold = len(own.table[["repeat", "fold"]].drop_duplicates()) == 1
             for level in levels:
-                values, count = bootstrap.metrics(own, level), own.table[level].nunique()
-                values["mean_fold_auc"] = values["auc"] if one_fold else bootstrap.mean_fold_auc(own, level)
-                rows += [(protocol, experiment, model, level, name, *interval(values[name]), count) for name in values]
+                units = own.at(level)
+                found, count = bootstrap.metrics(units, level), units.table[level].nunique()
+                by_fold = found["auc"].values if one_fold else bootstrap.mean_fold_auc(own, level)
+                found["mean_fold_auc"] = found["auc"]._replace(values=by_fold)
+                rows += [(protocol, experiment, model, level, name, *found[name].interval(), count) for name in found]
     return pd.DataFrame(rows, columns=COLUMNS)
 
 
@@ -33,7 +34,7 @@ def per_fold(predictions: Predictions) -> pd.DataFrame:
     rows = []
     for key, tested in predictions.select(role="test").by(*FOLD, "model"):
         truth = tested.truth
-        values = by_class(truth, tested.probabilities, np.ones((len(truth), 1)))
+        values = by_class(truth, tested.probabilities, tested.calls, np.ones((len(truth), 1)))
         for index, label in enumerate(predictions.classes):
             own = {name: value[0, index] for name, value in values.items()}
             rows.append(

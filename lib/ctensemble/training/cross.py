@@ -3,51 +3,27 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import islice
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
+from ctensemble.calls import logs
 from ctensemble.data.cohort import Cohort
 from ctensemble.data.groups import with_groups
 from ctensemble.ensembles import Fusion
 from ctensemble.errors import InputError
 from ctensemble.models.network import Network
 from ctensemble.predictions import Fold, Predictions, model_rows
-from ctensemble.protocols import FOLD
-from ctensemble.training.job import Job, Start
+from ctensemble.training.folds import FoldRows, fold_rows
+from ctensemble.training.job import Start
 from ctensemble.training.member import Member
 from ctensemble.training.results import Fit
 from ctensemble.training.runner import run_jobs
 
 Members = Sequence[Member] | Callable[[Fold], Sequence[Member]]  # the same in every fold, or each fold's own
-
-
-@dataclass(frozen=True, eq=False)
-class FoldRows:
-    """One fold, as rows of the cohort. `held` lists its validation and test rows, and `held_rows` locates them."""
-
-    fold: Fold
-    listed: pd.DataFrame
-    train: np.ndarray
-    validation: np.ndarray
-    held: pd.DataFrame
-    held_rows: np.ndarray
-
-    def job(self, start: Start, cohort: Cohort, scored: np.ndarray) -> Job:
-        return Job(
-            start, self.train, cohort.labels[self.train], self.validation, cohort.labels[self.validation], scored
-        )
-
-
-def fold_rows(cohort: Cohort, splits: pd.DataFrame) -> Iterator[FoldRows]:
-    for key, listed in splits.groupby(FOLD, sort=False):
-        rows, role = cohort.rows(listed["image"]), listed["role"].to_numpy()
-        held = listed[role != "train"].assign(label=cohort.table["label"].to_numpy()[rows[role != "train"]])
-        yield FoldRows(
-            Fold(*key), listed, rows[role == "train"], rows[role == "validation"], held, rows[role != "train"]
-        )
 
 
 def split_outputs(network: Network, classes: int, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -64,6 +40,7 @@ class FoldFits:
     rows: FoldRows
     scored: np.ndarray
     results: list[tuple[Fit, np.ndarray]]
+    helpers: Sequence["FoldFits"] = ()  # where validation is thin: fits that each leave out some training rows
 
     def _of(self, rows: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
         at, classes = np.searchsorted(self.scored, rows), len(self.cohort.classes)
@@ -79,7 +56,9 @@ class FoldFits:
 
     @property
     def validation(self) -> tuple[np.ndarray, np.ndarray]:
-        return self.features(self.rows.validation), self.cohort.labels[self.rows.validation]
+        """The same pair. A rare class is repeated, so that a plain error rate is a balanced one."""
+        rows = self.rows.validation[self.rows.evened]
+        return self.features(rows), self.cohort.labels[rows]
 
     def models(self) -> Iterator[tuple[str, Fit, np.ndarray]]:
         """A member with several heads gives a model for each."""
@@ -92,6 +71,10 @@ def _fit_folds(members: Members, cohort: Cohort, splits: pd.DataFrame, training_
     cohort = with_groups(cohort)
     start, images = cache(lambda member, repeat: Start.of(member, cohort.classes, repeat)), cache(cohort.images)
     folds, jobs = [], []
+
+    def scored(rows: FoldRows) -> np.ndarray:
+        return np.union1d(rows.train if training_rows else rows.held_rows, rows.held_rows)
+
     for rows in fold_rows(cohort, splits):
         own = [start(member, rows.fold.repeat) for member in (members(rows.fold) if callable(members) else members)]
         if not own or len({one.name for one in own}) < len(own):
@@ -100,21 +83,40 @@ def _fit_folds(members: Members, cohort: Cohort, splits: pd.DataFrame, training_
             raise InputError(
                 f'{bare[0]} has no features to extract. Give it the outputs {{"logits": ..., "features": ...}}.'
             )
-        scored = np.union1d(rows.train if training_rows else rows.held_rows, rows.held_rows)
-        folds.append((rows, scored, len(own)))
-        jobs += [(rows.job(one, cohort, scored), images(one.network.size)) for one in own]
-    results = iter(run_jobs(jobs))
-    return [FoldFits(cohort, rows, scored, [next(results) for _ in range(count)]) for rows, scored, count in folds]
+        folds.append((parts := [rows, *rows.inner_folds()], len(own)))
+        jobs += [(part.job(one, scored(part)), images(one.network.size)) for part in parts for one in own]
+    results, fitted = iter(run_jobs(jobs)), []
+    for parts, count in folds:
+        main, *helpers = [FoldFits(cohort, part, scored(part), list(islice(results, count))) for part in parts]
+        fitted.append(replace(main, helpers=helpers))
+    return fitted
+
+
+def _model_tables(fold: FoldFits, name: str, found: Sequence[np.ndarray]) -> Iterator[pd.DataFrame]:
+    """From the probabilities of the fold's held rows, and then of any of its helpers'.
+
+    Two fits differ in offset and scale. A helper's are made the fold's own, on the validation rows that both score.
+    """
+    classes, anchor = fold.cohort.classes, logs(found[0][fold.rows.is_validation])
+    yield model_rows(fold.rows.held, name, found[0], classes)
+    for helper, probabilities in zip(fold.helpers, found[1:], strict=False):
+        logits, shared = logs(probabilities), helper.rows.is_validation
+        scale = np.clip(anchor.std(0).mean() / (logits[shared].std(0).mean() + 1e-9), 0.25, 4)
+        moved = softmax(scale * (logits[~shared] - logits[shared].mean(0)) + anchor.mean(0), axis=1)
+        yield model_rows(helper.rows.held[~shared], name, moved, classes)
 
 
 def _predictions(folds: Sequence[FoldFits], cohort: Cohort, splits: pd.DataFrame) -> Predictions:
-    tables, parts = [], {}
+    tables: list[pd.DataFrame] = []
+    parts = {}
     for fold in folds:
-        for name, fit, probabilities in fold.models():
-            tables.append(model_rows(fold.rows.held, name, probabilities, cohort.classes))
+        for each in zip(*(one.models() for one in (fold, *fold.helpers)), strict=True):
+            name, fit, _ = each[0]
+            tables += _model_tables(fold, name, [probabilities for _, _, probabilities in each])
             parts[fold.rows.fold, name] = fit
             parts.setdefault((fold.rows.fold, fit.name), fit)
-    return Predictions(pd.concat(tables or [splits], ignore_index=True), cohort.classes, cohort.positive, parts, splits)
+    table = pd.concat(tables or [splits.assign(model="")], ignore_index=True)
+    return Predictions(table, cohort.classes, cohort.positive, parts, splits).extended([], {})
 
 
 def cross_predict(members: Members, cohort: Cohort, splits: pd.DataFrame) -> Predictions:
@@ -127,11 +129,23 @@ def extract_features(members: Members, cohort: Cohort, splits: pd.DataFrame) -> 
     return _fit_folds(members, cohort, splits, True)
 
 
-def classify_features(name: str, classifiers: Sequence[Any], folds: Sequence[FoldFits]) -> Predictions:
-    """The members' own predictions, and those of one fitted scikit-learn classifier for each fold's features."""
-    cohort, tables, parts = folds[0].cohort, [], {}
-    for classifier, fold in zip(classifiers, folds, strict=True):
-        parts[fold.rows.fold, name] = fusion = Fusion.of([fit.name for fit, _ in fold.results], classifier, True)
-        found = fusion.probabilities(fold.features(fold.rows.held_rows), len(cohort.classes))
-        tables.append(model_rows(fold.rows.held, name, found, cohort.classes))
+def classify_features(
+    name: str, classifiers: Callable[[FoldFits], Any] | Sequence[Any], folds: Sequence[FoldFits]
+) -> Predictions:
+    """The members' own predictions, and those of a scikit-learn classifier on each fold's features.
+
+    Give a function from a fold to its fitted classifier, so that a thin fold can be cross-validated; or one for each.
+    """
+    cohort, parts = folds[0].cohort, {}
+    tables: list[pd.DataFrame] = []
+    for at, fold in enumerate(folds):
+        own = [fold, *fold.helpers] if callable(classifiers) else [fold]
+        fitted = [classifiers(one) if callable(classifiers) else classifiers[at] for one in own]
+        fusions = [Fusion.of([fit.name for fit, _ in fold.results], one, True) for one in fitted]
+        found = [
+            fusion.probabilities(one.features(one.rows.held_rows), len(cohort.classes))
+            for fusion, one in zip(fusions, own, strict=True)
+        ]
+        parts[fold.rows.fold, name] = fusions[0]
+        tables += _model_tables(fold, name, found)
     return _predictions(folds, cohort, pd.concat([fold.rows.listed for fold in folds])).extended(tables, parts)

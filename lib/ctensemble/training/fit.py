@@ -65,7 +65,7 @@ def _solve(job: Job, inputs: Inputs) -> Trained:
             "with a unit for each class."
         )
     train, validation = (inputs(rows)[0].astype(np.float32) for rows in (job.train, job.validation))
-    arrays = solve(train, job.train_labels, validation, job.validation_labels, job.label_weights)
+    arrays = solve(train, job.train_labels, validation, job.validation_labels, job.label_weights, job.chooses)
     return Trained({network.tail[0].layer: arrays}, seconds=time.perf_counter() - started)
 
 
@@ -93,9 +93,11 @@ def _train(
         outputs = score(learner.model, inputs, job.validation)
         record = {"epoch": epoch + 1, "loss": loss, **_validate(job, outputs)}
         trained.history.append(record | {"seconds": time.perf_counter() - started})
-        best = max(trained.history, key=lambda row: (row["validation_accuracy"], -row["validation_loss"]))
+        best = max(
+            trained.history, key=lambda row: (row["validation_accuracy"] * (not job.rare), -row["validation_loss"])
+        )
         last = epoch + 1 == schedule.epochs or 0 < schedule.patience <= epoch + 1 - best["epoch"]
-        if best is trained.history[-1] if schedule.keep == "best" else last:
+        if best is trained.history[-1] if schedule.keep == "best" and job.chooses else last:
             trained.weights, trained.best_epoch = learner.weights(), epoch + 1
             known = dict(zip(job.validation.tolist(), outputs, strict=True))
         trained.seconds += time.perf_counter() - started

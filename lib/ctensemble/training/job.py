@@ -109,6 +109,8 @@ class Job:
     validation: np.ndarray
     validation_labels: np.ndarray
     scored: np.ndarray
+    rare: bool = False  # a class is, so accuracy cannot tell a good epoch
+    chooses: bool = True  # its epoch or its penalty, on the validation rows
 
     @property
     def rows(self) -> np.ndarray:
@@ -127,6 +129,7 @@ class Job:
             self.start.key,
             asdict(replace(self.start.schedule, origin="", class_weight=self.label_weights)),
             self.start.code.source,
+            [self.rare, self.chooses],
             images.keys[self.train].tobytes(),
             self.train_labels.astype(np.uint8).tobytes(),
             images.keys[self.validation].tobytes(),

@@ -6,6 +6,7 @@ from sklearn.metrics import log_loss
 from sklearn.preprocessing import StandardScaler
 
 STRENGTHS = (1e-3, 3e-3, 1e-2, 3e-2, 1e-1, 1.0)  # scikit-learn's C
+UNCHOSEN = 1e-2
 
 
 def solve(
@@ -14,16 +15,17 @@ def solve(
     validation: np.ndarray,
     validation_labels: np.ndarray,
     weights: list[float] | None,
+    chooses: bool = True,
 ) -> list[np.ndarray]:
     """The penalty is chosen by validation loss. Standardisation is folded into the dense layer's weights."""
     scaler = StandardScaler().fit(train)
     scale = np.maximum(scaler.scale_, 0.05 * np.median(scaler.scale_))  # a nearly dead feature must not explode
     train, validation = (((x - scaler.mean_) / scale).astype(np.float32) for x in (train, validation))
-    by_class = dict(enumerate(weights)) if weights else None
+    by_class, by_row = (dict(enumerate(weights)), np.take(weights, validation_labels)) if weights else (None, None)
     model, tried = LogisticRegression(max_iter=1000, warm_start=True, class_weight=by_class), []
-    for strength in STRENGTHS:
+    for strength in STRENGTHS if chooses else [UNCHOSEN]:
         model.set_params(C=strength).fit(train, labels)
-        loss = log_loss(validation_labels, model.predict_proba(validation), labels=model.classes_)
+        loss = log_loss(validation_labels, model.predict_proba(validation), labels=model.classes_, sample_weight=by_row)
         tried.append((loss, model.coef_.T / scale[:, None], model.intercept_.copy()))
     _, kernel, bias = min(tried, key=lambda trial: trial[0])
     bias = bias - scaler.mean_ @ kernel

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from ctensemble.decisions.choosing import decide
 from ctensemble.ensembles import RULES, MeanVote
 from ctensemble.figures import curves
 from ctensemble.predictions import scored
@@ -18,7 +19,8 @@ from ctensemble.widgets.explorer import Explorer, RowChoice, quick_picture
 class FusionExplorer(Explorer):
     def __init__(self, run: Run) -> None:
         self.run, self.choice = run, RowChoice(run)
-        self._rows, self._stacked = self.choice.rows.stack(run.members)
+        raw = (self.choice.rows.raw or self.choice.rows).select(model=run.members)
+        self._rows, self._stacked = raw.with_crossed().stack(run.members)
         self.members = {name: widgets.Checkbox(True, description=name, indent=False) for name in run.members}
         self.weights = {
             name: widgets.FloatSlider(1, min=0, max=1, step=0.05, description="Weight") for name in run.members
@@ -36,16 +38,20 @@ class FusionExplorer(Explorer):
             return html.note("Choose at least one member, with a weight above zero.")
         stacked, fused, truth = self._stacked[:, weights > 0], np.empty(self._stacked[:, 0].shape), rows.truth
         ensemble = MeanVote(weights[weights > 0].tolist()) if rule is MeanVote else rule()
-        folds, validation = rows.table["fold"].to_numpy(), (rows.table["role"] == "validation").to_numpy()
+        folds, validation = rows.table["fold"].to_numpy(), (rows.table["role"] != "test").to_numpy()
         for fold in np.unique(folds):
             own = folds == fold
             fused[own] = ensemble.fit(stacked[own & validation], truth[own & validation]).predict_proba(stacked[own])
         table = scored(rows.table.assign(model=self.rule.value), fused, rows.classes)
-        shown = self.choice.chosen(replace(rows, table=table)).at(self.run.level)
+        prevalence = {fold: decision.prevalence for fold, decision in self.run.decisions.items()}
+        decided, _ = decide(replace(rows, table=table), prevalence, self.run.aim)
+        shown = self.choice.chosen(decided).at(self.run.level)
         values = curves.point_metrics(shown)
         figure = Figure((4, 3.5))
         curves.roc(shown, ax=figure.subplots(gridspec_kw={"left": 0.15, "right": 0.97, "bottom": 0.15, "top": 0.96}))
-        scores = {"rule": self.rule.value} | {name: values[name] for name in ("accuracy", "auc", "brier")}
+        scores = {"rule": self.rule.value} | {
+            name: values[name] for name in ("auc", "sensitivity", "specificity", "accuracy", "brier")
+        }
         return (
             self.choice.warning()
             + html.table(pd.DataFrame([scores]))

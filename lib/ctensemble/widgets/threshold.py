@@ -20,7 +20,10 @@ class ThresholdExplorer(Explorer):
         classes, positive = run.predictions.classes, run.predictions.positive
         self._rows = self.choice.rows.select(model=run.model)
         self.target = widgets.Dropdown(options=classes, value=positive or classes[0], description="Class")
-        self.threshold = widgets.FloatSlider(0.5, min=0, max=1, step=0.01, description="Threshold")
+        own = round(run.info.get("thresholds", {}).get(run.level, 0.5), 3)
+        self.threshold = widgets.FloatSlider(
+            own, min=0, max=1, step=0.001, readout_format=".3f", description="Threshold"
+        )
         self.prevalence = widgets.FloatSlider(0.1, min=0.01, max=0.99, step=0.01, description="Prevalence")
         super().__init__([[self.threshold, self.prevalence], [self.target, self.choice.fold, self.choice.test]])
 
@@ -46,4 +49,8 @@ class ThresholdExplorer(Explorer):
             "negative predictive value": npv,
         }
         picture = quick_picture(figure, f"ROC and confusion matrix for {self.run.level}s.")
-        return self.choice.warning() + html.table(pd.DataFrame([values])) + picture
+        carry = (
+            f"To call new {self.run.level}s at it: ctensemble predict RUN SCANS -p threshold {self.threshold.value:.3f}"
+        )
+        carry = html.note(carry) * (target == self.run.predictions.positive)
+        return self.choice.warning() + html.table(pd.DataFrame([values])) + carry + picture

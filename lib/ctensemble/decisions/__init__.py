@@ -1,0 +1,1 @@
+"""Choosing each fold's calibration, pooling and thresholds, inside its training part."""

@@ -1,0 +1,63 @@
+"""Sentences of a run's answer that are computed from its results."""
+
+from collections.abc import Iterator
+
+from ctensemble.dealing import FEWEST_TO_CHOOSE, groups_in_rarest_class
+from ctensemble.protocols import MAIN, MATCHED, LeakFree, Published
+from ctensemble.report.tables import interval_text, score_text
+from ctensemble.runs.run import Run
+from ctensemble.stats.bootstrap import Bootstrap
+
+
+def against_baseline(run: Run) -> Iterator[str]:
+    if best := run.info.get("baseline"):
+        gain, rival = (
+            best["gain"],
+            f"the best baseline that cannot see disease ({best['model']}, AUC {best['auc']:.3f})",
+        )
+        verb = "beats" if gain["low"] > 0 else "is worse than" if gain["high"] < 0 else "is not shown to beat"
+        yield f"It {verb} {rival}: the paired gain in AUC is {score_text(gain)}."
+
+
+def operating_point(run: Run) -> Iterator[str]:
+    if not run.decisions:
+        return
+    reached = "".join(f" On test {run.level}s it reached {score_text(run.score(name))}." for name in run.aim.given)
+    threshold = run.info["thresholds"].get(run.level)
+    used = f" New {run.level}s are called positive from {threshold:.3g} up." if threshold else ""
+    yield f"The calls aim at {run.aim}, as set inside each training part.{reached}{used}"
+    validation = run.predictions.select(protocol=run.protocol, experiment=MAIN, model=run.model, role="validation")
+    counts = [groups_in_rarest_class(rows.table, rows.classes) for _, rows in validation.folds()]
+    if thin := sum(count < FEWEST_TO_CHOOSE for count in counts):
+        unfitted = sum(not decision.of(run.level).chosen_on for decision in run.decisions.values())
+        yield (
+            f"In {thin} of {len(counts)} folds, validation has fewer than {FEWEST_TO_CHOOSE} patients of a class. They "
+            "choose no epoch, penalty or setting on it, and calibrate by cross-validation inside the training part."
+            + f" In {unfitted}, even that has too few, and only the mean probability is set."
+            * bool(unfitted)
+        )
+
+
+def gap(run: Run) -> Iterator[str]:
+    """Leak-free folds set validation patients aside, so they also train on less."""
+    if not {LeakFree.name, Published.name} <= set(run.predictions.protocols):
+        return
+    main = run.splits[(run.splits["experiment"] == MAIN) & ~run.splits["image"].str.contains("#aug")]
+    shares = main[main["role"] == "train"].groupby("protocol").size() / len(main.drop_duplicates(["repeat", "fold"]))
+    shares /= main["image"].nunique()
+    text = (
+        f"The gap between the protocols is not all leak: leak-free folds train on {shares[LeakFree.name]:.0%} of the "
+        f"images, and published ones on {shares[Published.name]:.0%}."
+    )
+    whole, less = (run.predictions.tested(Published.name, name, model=run.model) for name in (MAIN, MATCHED))
+    if less.table.empty:
+        yield f"{text} `-p matched true` measures what that explains."
+        return
+    bootstrap = Bootstrap(whole.table["group"])
+    with_all, with_less = (bootstrap.metrics(rows, "image") for rows in (whole, less))
+    parts = [
+        f"{interval_text(with_all[metric] - with_less[metric])} of the gap of "
+        f"{with_all[metric].values[0] - run.score(metric, level='image')['value']:.3f} in {name}"
+        for metric, name in (("accuracy", "accuracy"), ("auc", "AUC"))
+    ]
+    yield f"{text} Training the published folds on as few shows that this explains {', and '.join(parts)}."
