@@ -56,6 +56,7 @@ def on_cohort(source: object, folder: Path) -> Iterator[Timing]:
     yield command("run, light", "run", "et-net", "--data", source, *LIGHT, "--out", folder / "run")
     yield command("report", "report", folder / "run" / "report.ipynb")
     yield command("predict", "predict", folder / "run", source, "--out", folder / "predicted")
+    yield command("evaluate", "evaluate", folder / "run" / "predictions.csv", "--out", folder / "evaluated")
     yield command("compare", "compare", folder / "run", "--out", folder / "compared")
     yield from widgets(folder / "run")
 

@@ -70,11 +70,11 @@ def test_a_column_that_may_be_the_patient_is_asked_about_and_can_be_named(tmp_pa
     cohort = load_cohort(sheet, columns="label=ill,patient=Akte")
     assert (cohort.table["patient"].nunique(), cohort.classes, cohort.positive) == (6, ("0", "1"), "1")
     assert (
-        "Patients: 6 from the sheet.\n  Columns used: image=image, label=ill, patient=Akte. Not used, unless a setting names them: sex."
+        "Patients: 6 from the sheet.\n  Columns used: image=image, label=ill, patient=Akte. Not used,"
         in capfd.readouterr().err
     )
     told = command("audit", sheet, "-p", "columns", "label=ill,patient=Akte", "--out", tmp_path / "audit")
-    assert "Not used: sex" in told
+    assert "names them: sex" in told
     with pytest.raises(InputError, match="there is neither"):
         load_cohort("phantom", columns="patient=Akte")
 

@@ -19,7 +19,7 @@ MADE_UP = r"(?:^|/)(?:inferred|unnamed)-\d+"
 
 
 def hashes(thumbnails: np.ndarray) -> list[str]:
-    """The signs of 256 cosine waves. They outlast compression, resizing and brightening, and give no picture back."""
+    """The signs of 256 cosine waves. They outlast compression, resizing and brightening."""
     waves = dctn(thumbnails.astype(np.float32), axes=(1, 2), norm="ortho")[:, LOWEST:SIDE, LOWEST:SIDE]
     bits = np.packbits(waves.reshape(len(waves), (SIDE - LOWEST) ** 2) > 0, axis=1)
     return [row.tobytes().hex() for row in bits]
