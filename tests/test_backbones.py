@@ -8,9 +8,10 @@ from ctensemble import InputError, backbone, fine_tuned
 from ctensemble.models import backbones
 from ctensemble.models import weights as files
 from ctensemble.models.build import build, pixel_input
+from ctensemble.models.device import keras
 from ctensemble.models.trace import Tracer
 from ctensemble.recipe import load_recipe
-from factories import defined_in
+from factories import ROOT, defined_in
 
 SERVED = [
     "resnet18",
@@ -92,4 +93,28 @@ def test_parameter_counts_match_the_stacking_paper(no_downloads, name, expected)
 def test_the_papers_segmenter_has_its_size(no_downloads):
     assert counted(defined_in("hdl-edl", recipe=load_recipe("hdl-edl"))["unet"](2))[0] == pytest.approx(
         16.5e6, rel=0.01
+    )
+
+
+@pytest.mark.parametrize(("name", "size"), [("dinov2_small", 98), ("dinov2_small", 308), ("dinov2_base", 98)])
+def test_dinov2_matches_transformers_and_compiles_as_on_a_gpu(shared, name, size):
+    reference, model = np.load(ROOT / "tests/dinov2.npz"), backbone(name, size, trained=0)
+    model.jit_compile = size < 100
+    found, expected = (
+        model.predict_on_batch(reference[f"picture_{size}"][None, ..., None].astype("f")),
+        reference[f"{name}_{size}"],
+    )
+    assert abs(found[..., ::32].reshape(expected.shape) - expected).max() < 1e-3 * abs(expected).max()
+
+
+@pytest.mark.parametrize("side", [7, 23, 40])
+def test_an_older_run_resizes_its_positions_as_it_did(side):
+    layer = keras.saving.deserialize_keras_object(
+        {"class_name": "Tokens", "registered_name": "ctensemble>Tokens", "config": {}}
+    )
+    layer.build((1, side, side, 3))
+    layer.positions.assign(positions := np.random.default_rng(0).normal(size=(1, 1 + 37**2, 3)).astype("f"))
+    expected = keras.ops.image.resize(positions[:, 1:].reshape(1, 37, 37, 3), (side, side), "bicubic")
+    np.testing.assert_allclose(
+        layer(np.zeros((1, side, side, 3), "f"))[0, 1:], np.reshape(expected, (-1, 3)), atol=1e-4
     )

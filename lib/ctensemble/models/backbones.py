@@ -44,6 +44,9 @@ BACKBONES = {
     "dinov2_small": Backbone(
         partial(dinov2, width=384, depth=12, heads=6), "encoder.layer.11.", "facebook/dinov2-small"
     ),
+    "dinov2_base": Backbone(
+        partial(dinov2, width=768, depth=12, heads=12), "encoder.layer.11.", "facebook/dinov2-base"
+    ),
     "tiny_a": Backbone(partial(stand_in, widths=(8, 16, 32), kernel=5), "block2.", None, HALVES, 16),
     "tiny_b": Backbone(partial(stand_in, widths=(12, 16, 24), kernel=3), "block2.", None, HALVES, 16),
     "tiny_c": Backbone(partial(stand_in, widths=(8, 16, 16, 32), kernel=3), "block3.", None, HALVES, 16),

@@ -9,7 +9,7 @@ def dinov2(x: Tensor, width: int, depth: int, heads: int) -> list[Tensor]:
 
     layers, stages = keras.layers, []
     x = conv(x, "embeddings.patch_embeddings.projection", width, 14, 14, "valid", use_bias=True)
-    x = Tokens(name="embeddings")(x)
+    x = Tokens("torch", name="embeddings")(x)
     for index in range(depth):
         name = f"encoder.layer.{index}"
         new = layers.LayerNormalization(epsilon=1e-6, name=f"{name}.norm1")(x)

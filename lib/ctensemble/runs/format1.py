@@ -72,6 +72,8 @@ class OldBase(Base):
         tracer = Tracer(model)
         for layer in tracer.layers.values():
             layer.trainable = layer.name in trained
+            if hasattr(layer, "resizing"):  # DINOv2's positions
+                layer.resizing = "tensorflow"
         return tracer.network()[0], {layer.name: number for number, layer in tracer.layers.items()}
 
     @property
