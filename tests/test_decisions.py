@@ -136,3 +136,15 @@ def test_a_forest_is_calibrated_on_rows_that_it_did_not_learn():
     noise = scored(raw.table, random.dirichlet([1, 1], len(raw.table)), CLASSES)
     stacked = add_ensemble(replace(raw, table=noise), "forest", RandomForestClassifier(20))
     assert figures(decided(stacked)[0].select(model="forest"), "image")["brier"] < 0.27
+
+
+def test_a_few_patients_do_not_spoil_a_model_that_is_already_honest():
+    random, shares, errors = np.random.default_rng(0), np.array([0.5, 0.5]), []
+    for _ in range(30):
+        truth = np.arange(24) % 2
+        honest = expit(1.5 * (random.normal(size=24) + 1.5 * (truth - 0.5)))
+        rows = np.c_[1 - honest, honest]
+        calls = (call_for(rows, truth, np.arange(24), shares, Aim(), 1, neutral) for neutral in ([shares], []))
+        errors.append([np.abs(call.calibrated(rows) - rows).mean() for call in calls])
+    held_back, plain = np.mean(errors, axis=0)
+    assert held_back < 0.6 * plain

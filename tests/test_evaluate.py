@@ -79,7 +79,9 @@ def test_against_a_run_the_folds_are_checked_and_the_tests_paired(finished, tmp_
     run = load_run(finished)
     table = run.tested.select(model="tiny_a").table[["image", "label", "fold", "p_COVID", "p_non-COVID"]]
     result = evaluated(table.assign(fold="part " + (9 - table["fold"]).astype(str)), tmp_path, against=finished)
-    assert result.score(model="et-net").tolist() == pytest.approx(run.score().tolist())
+    assert result.score(model="et-net", level="image").tolist() == pytest.approx(run.score(level="image").tolist())
+    itself = evaluate(finished / "predictions.csv", finished, tmp_path / "itself", model="et-net")
+    assert itself.score().equals(itself.score(model="et-net (the run)"))
     gains = pd.read_csv(tmp_path / "theirs/tables/gains.csv")
     assert gains[["level", "model", "against"]].to_numpy().tolist() == [["patient", "theirs", "et-net"]]
     for changed, cause in (

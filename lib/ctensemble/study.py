@@ -134,7 +134,10 @@ class Study(Page):
             raise InputError(STALE)
         if splits is not None and len(splits.merge(predictions.splits)) != len(predictions.splits):
             raise InputError("These are not the splits that the predictions were made on.")
-        shortcuts, changes = self.audit.shortcuts, {k: v for k, v in self.recipe.changes.items() if k not in ASKED}
+        shortcuts, changes = (
+            self.audit.shortcuts,
+            {key: pair for key, pair in self.recipe.changes.items() if key not in (*ASKED, "matched")},
+        )
         facts = {
             "asked": self.cohort.stamp,
             "settings": self.settings,

@@ -1,12 +1,17 @@
 """Calibration and thresholds from a few labelled rows, at a prevalence that is known from many more."""
 
+from collections.abc import Sequence
+from functools import partial
+
 import numpy as np
-from scipy.special import softmax
+from scipy.special import expit, log_softmax, softmax
 
 from ctensemble.calls import Aim, Call, cutoffs_at, logs
+from ctensemble.stats.bootstrap import effective
 
 FEWEST = 3  # groups of each class, to find a slope on
 DOUBT = 0.3  # rows of each class that count as their opposite, so that a few that are all right ask for no certainty
+CONVINCING = 2.0  # the gain in deviance at which half of a fitted slope or shift is believed
 FLATTEST = 0.25  # the least spread of the logits: a fold's ranking is kept, even where it seems to be worth nothing
 
 
@@ -36,17 +41,46 @@ def regress(
     return found[:count], found[count:]
 
 
-def calibrate(probabilities: np.ndarray, truth: np.ndarray, shares: np.ndarray, groups: int) -> Call:
-    """Platt's scaling, shifted until the mean probability is the prevalence. On too few `groups`, only the shift."""
+def calibrate(
+    probabilities: np.ndarray,
+    truth: np.ndarray,
+    group: np.ndarray,
+    shares: np.ndarray,
+    neutral: Sequence[np.ndarray] = (),
+) -> Call:
+    """Platt's scaling, shifted until the mean probability is the prevalence. On too few groups, only the shift.
+
+    On a few dozen patients, much of a fitted slope and shift is noise. So a model that says "no evidence" by one of
+    the `neutral` probabilities keeps its own scale and that point, as far as the rows do not contradict them.
+    """
     logits, weights, exact = logs(probabilities), weighted_to(truth, shares), np.eye(len(shares))[truth]
-    middle = logits.mean(0)
-    spread, slope = float((logits - middle).std() * 2), 1.0  # of the log odds
+    middle, groups = logits.mean(0), fewest_groups(truth, group, len(shares))
+    spread = float((logits - middle).std() * 2)  # of the log odds
+
+    def matched(slope: float) -> np.ndarray:
+        return regress(logits[..., None][..., :0], slope * (logits - middle), exact, weights)[1] - slope * middle
+
+    def deviance(slope: float, biases: np.ndarray) -> float:
+        """As if each group were one row."""
+        return -2 * effective(group) * np.mean(weights * (exact * log_softmax(slope * logits + biases, 1)).sum(1))
+
+    def believed(gain: float) -> float:
+        return float(expit(gain - CONVINCING)) if len(neutral) else 1.0
+
+    slope = 1.0
     if groups >= FEWEST and spread > 1e-6:
         targets = (exact * exact.sum(0)[truth, None] + DOUBT) / (exact.sum(0)[truth, None] + DOUBT * len(shares))
         [found], _ = regress((logits - middle)[..., None] / spread, np.log(shares), targets, weights)
         slope = max(found, FLATTEST) / spread
-    _, biases = regress(logits[..., None][..., :0], slope * (logits - middle), exact, weights)
-    return Call(slope, (biases - slope * middle).tolist(), chosen_on=groups * (groups >= FEWEST))
+        slope **= believed(deviance(1, matched(1)) - deviance(slope, matched(slope)))
+    biases = matched(slope)
+    own = min((logs(shares) - slope * logs(one) for one in neutral), key=partial(deviance, slope), default=biases)
+    biases = own + believed(deviance(slope, own) - deviance(slope, biases)) * (biases - own)
+    return Call(float(slope), biases.tolist(), chosen_on=groups * (groups >= FEWEST))
+
+
+def fewest_groups(truth: np.ndarray, group: np.ndarray, classes: int) -> int:
+    return min(len(set(group[truth == label])) for label in range(classes))
 
 
 def cutoffs(calibrated: np.ndarray, truth: np.ndarray, shares: np.ndarray, aim: Aim, positive: int | None) -> list:

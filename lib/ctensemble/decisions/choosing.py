@@ -1,13 +1,13 @@
 """From raw predictions to calibrated ones, with calls for slices, scans and patients."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from ctensemble.calls import POOLINGS, Aim, Call, Decision, called, pool
-from ctensemble.decisions.calibration import calibrate, cutoffs, weighted_to
+from ctensemble.decisions.calibration import calibrate, cutoffs, fewest_groups, weighted_to
 from ctensemble.predictions import Fold, Predictions, scored, units_of
 from ctensemble.protocols import FOLD, as_published
 
@@ -41,7 +41,9 @@ def choose(rows: Predictions, prevalence: Prevalence, aim: Aim) -> Decision:
     """One model's decision, from rows of one training part that it did not train on."""
     truth, positive = rows.truth, rows.positive_index
     patient, group = pd.factorize(rows.table["patient"])[0], pd.factorize(rows.table["group"])[0]
-    image = call_for(rows.probabilities, truth, group, np.array(prevalence["image"]), aim, positive)
+    of_images = np.array(prevalence["image"])
+    even = np.full(len(of_images), 1 / len(of_images))  # neutral for a model that weighs its classes
+    image = call_for(rows.probabilities, truth, group, of_images, aim, positive, [of_images, even])
     if np.bincount(patient).max() == 1 and prevalence["image"] == prevalence["patient"]:
         return Decision(image, replace(image, slope=1.0, biases=None), "mean", prevalence)
 
@@ -54,25 +56,27 @@ def choose(rows: Predictions, prevalence: Prevalence, aim: Aim) -> Decision:
 
     def tried(pooling: str) -> tuple[float, str, Call]:
         pooled = pool(slices, patient, pooling, positive)
-        call = call_for(pooled, labels, group, shares, aim, positive)
+        call = call_for(pooled, labels, group, shares, aim, positive, [of_images] * (pooling == usual == "mean"))
         stated = call.calibrated(pooled)[np.arange(len(labels)), labels]
         return -weighted_to(labels, shares) @ np.log(stated + 1e-12) - MARGIN * (pooling == usual), pooling, call
 
-    free = positive is not None and _fewest_groups(labels, group, len(shares)) >= FEWEST_FOR_POOLING
+    free = positive is not None and fewest_groups(labels, group, len(shares)) >= FEWEST_FOR_POOLING
     _, pooling, call = min(map(tried, POOLINGS if free else [usual]))
     return Decision(image, call, pooling, prevalence)
 
 
-def _fewest_groups(truth: np.ndarray, group: np.ndarray, classes: int) -> int:
-    return min(len(set(group[truth == label])) for label in range(classes))
-
-
 def call_for(
-    probabilities: np.ndarray, truth: np.ndarray, group: np.ndarray, shares: np.ndarray, aim: Aim, positive: int | None
+    probabilities: np.ndarray,
+    truth: np.ndarray,
+    group: np.ndarray,
+    shares: np.ndarray,
+    aim: Aim,
+    positive: int | None,
+    neutral: Sequence[np.ndarray] = (),
 ) -> Call:
-    if not (groups := _fewest_groups(truth, group, len(shares))):  # as when every patient has some diseased slice
+    if not fewest_groups(truth, group, len(shares)):  # as when every patient has some diseased slice
         return Call()
-    call = calibrate(probabilities, truth, shares, groups)
+    call = calibrate(probabilities, truth, group, shares, neutral)
     return replace(call, cutoffs=cutoffs(call.calibrated(probabilities), truth, shares, aim, positive))
 
 

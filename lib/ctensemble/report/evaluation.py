@@ -34,7 +34,7 @@ def write_report(result: Evaluation, questions: Questions, folder: OutputFolder,
 
     where, notes = "On {}", list(result.notes)
     if len(own := [model for model in tested.models if model != result.rival]) > 1:
-        notes.append(f"The file has {len(own)} models. The answer is for the first, or for the one in `-p model NAME`.")
+        notes.append(f"The file has {len(own)} models. The answer is for {result.model}; -p model NAME picks another.")
     if unused := [name for name in result.facts if name not in questions.headings]:
         notes.append(f"Columns that are not used: {', '.join(unused)}.")
     answer = opening(result, where) + html.banner(result.leak) * bool(result.leak) + html.bullets([*notes, CAVEAT])

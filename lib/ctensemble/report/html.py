@@ -38,7 +38,7 @@ def cell(value: object) -> str:
 def table(frame: pd.DataFrame, title: str = "") -> str:
     if frame.empty:
         return caption(f"{title} None.")
-    head = "".join(f"<th>{escape(str(name))}</th>" for name in frame.columns)
+    head = "".join(f"<th>{escape(str(name)).replace('balanced_', 'balanced ')}</th>" for name in frame.columns)
     rows = frame.head(MOST_ROWS).astype(object).itertuples(index=False)
     body = "".join("<tr>" + "".join(f"<td>{escape(cell(value))}</td>" for value in row) + "</tr>" for row in rows)
     title += f" The first {MOST_ROWS} of {len(frame):,} rows; the CSV file has all." * (len(frame) > MOST_ROWS)

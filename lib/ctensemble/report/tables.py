@@ -41,7 +41,7 @@ def wide(
         values = own.set_index("metric")
         cells = {
             name: score_text(values.loc[name])
-            if len(names) < 5 or name in ("accuracy", "auc")
+            if len(names) < 5 or name == "auc" or name == "accuracy" and len(names) < 7
             else values.loc[name, "value"]
             for name in names
         }

@@ -56,7 +56,6 @@ def evaluation(
             "If some share a patient, the intervals are too narrow."
         )
     level = against.level if against else level_of(predictions.table.drop_duplicates("image"), predictions.positive)
-    predictions = _called(predictions, threshold, "predicted" in table, notes)
 
     protocol = LeakFree.name if LeakFree.name in predictions.protocols else predictions.protocols[0]
     experiments = predictions.select(protocol=protocol).table["experiment"].unique().tolist()
@@ -68,6 +67,10 @@ def evaluation(
     if against:
         rival = against.model + " (the run)" * (against.model in models)
         predictions = _beside(predictions, against, headline, rival)
+        notes.append(
+            "The run's slices are pooled like the file's, so its figures for patients may differ from its own."
+        )
+    predictions = _called(predictions, threshold, "predicted" in table, notes)
     return Evaluation({"headline": headline}, predictions, summarise(predictions), facts, notes, leak, rival)
 
 
@@ -219,8 +222,4 @@ def _beside(predictions: Predictions, run: Run, headline: dict[str, str], name: 
     shared = {column: predictions.table[column].unique().tolist() for column in ("image", "repeat")}
     theirs = run.tested.select(model=run.model, **shared)
     renamed = {"protocol": headline["protocol"], "experiment": headline["experiment"], "model": name}
-    table, *pooled = (
-        pd.concat([predictions.at(level).table, theirs.at(level).table.assign(**renamed)], ignore_index=True)
-        for level in predictions.levels
-    )
-    return replace(predictions, table=table, pooled=dict(zip(predictions.levels[1:], pooled, strict=True)))
+    return replace(predictions, table=pd.concat([predictions.table, theirs.table.assign(**renamed)], ignore_index=True))
