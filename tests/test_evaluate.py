@@ -63,7 +63,7 @@ def test_folds_that_split_a_patient_are_named(table, tmp_path):
         (lambda t: t.assign(p_tumour=t["p_tumour"] * 100), "line 2: a probability is not a number from 0 to 1"),
         (lambda t: t.assign(p_normal=0.0), "do not add up to 1"),
         (lambda t: t.drop(columns=["p_tumour", "p_normal"]), "needs a column of probabilities"),
-        (lambda t: t.assign(label=["flu", *t["label"][1:]]), "line 2: `label` is none of"),
+        (lambda t: t.assign(label=["flu", *t["label"][1:]]), "line 2: `label` is 'flu'"),
         (lambda t: t.assign(label="normal"), "at least two classes"),
         (lambda t: pd.concat([t, t[:1]]), "line 82: its image is listed before"),
         (lambda t: t.assign(patient=["", *t["patient"][1:]]), "`patient` is empty"),

@@ -21,6 +21,7 @@ def test_a_stored_run_opens_whole_and_gives_the_same_probabilities(version, name
     expected = json.loads((STORED / version / "expected.json").read_text())[name]
     found = predict(run, unpacked("pictures", tmp_path / "pictures"), out=tmp_path / "out").slices
     assert dict(zip(found["image"], found["p_COVID"], strict=True)) == pytest.approx(expected, abs=1e-3)
+    assert version != "3" or not found["warning"].any()  # its traits are still those that it stored the means of
 
     cohort, tested = run.preparation(load_cohort("phantom")), run.tested.select(model=name)
     again = score_cohort(run, cohort)[tested.table["fold"] - 1, cohort.rows(tested.table["image"])]

@@ -3,6 +3,9 @@
 Run folders of format 3 hold their means, so they may not change.
 """
 
+import os
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 from scipy import ndimage
 
@@ -10,14 +13,18 @@ from ctensemble.data.cohort import Cohort
 from ctensemble.data.similarity import coarse
 from ctensemble.readers.pictures import resize
 
-SIDE, CHUNK = 64, 512
+SIDE, CHUNK = 64, 64
 GREYS = np.linspace(0, 1, 9)
 
 
 def traits_of(cohort: Cohort, rows: np.ndarray) -> np.ndarray:
     """Of the slices as they were read, before any lung is cut out."""
-    chunks = np.split(rows, range(CHUNK, len(rows), CHUNK))
-    return np.concatenate([traits(np.stack([resize(cohort.picture(row), SIDE) for row in own])) for own in chunks])
+
+    def of_chunk(chunk: np.ndarray) -> np.ndarray:
+        return traits(np.stack([resize(cohort.picture(row), SIDE) for row in chunk]))
+
+    with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
+        return np.concatenate(list(pool.map(of_chunk, np.split(rows, range(CHUNK, len(rows), CHUNK)))))
 
 
 def traits(pictures: np.ndarray) -> np.ndarray:

@@ -12,7 +12,6 @@ from ctensemble.parameters import given_parameters, places
 from ctensemble.protocols import Plan
 from ctensemble.recipe import READING, WHOLE_RUN
 from ctensemble.report import html
-from ctensemble.report.execute import execute
 from ctensemble.report.page import Page
 from ctensemble.report.tables import score_text
 from ctensemble.runs.compare import Named, data_name, open_runs
@@ -53,6 +52,8 @@ class AuditPage(Page):
 
 def phantom_runs() -> list[str]:
     """Whatever data and folder the papers' notebooks were edited to name."""
+    from ctensemble.report.execute import execute  # papermill takes seconds to import in a kernel
+
     parameters = dict.fromkeys(("labels", "positive", "out", "scheduler")) | {"data": "phantom", "preset": "demo"}
     return [str(execute(library.find_notebook(name), parameters).parent) for name in library.papers()]
 

@@ -125,8 +125,10 @@ def _predictions(table: pd.DataFrame, path: Path, run: Run | None, positive: obj
     defaults = {"protocol": GIVEN, "experiment": MAIN, "repeat": "1", "fold": "1", "model": path.stem}
     rows = table.assign(**{name: value for name, value in defaults.items() if name not in table}, role="test")
     for column in {"label", "predicted"} & set(rows):
-        rows[column] = rows[column].map({cell: class_named(cell, classes, chosen) for cell in rows[column].unique()})
-        _refuse(path, rows[column] == "", f"`{column}` is none of {', '.join(classes)}, which have probabilities")
+        names = {cell: class_named(cell, classes, chosen) for cell in rows[column].unique()}
+        for cell in (cell for cell, name in names.items() if not name):
+            _refuse(path, rows[column] == cell, f"`{column}` is '{cell}', which has no column of probabilities")
+        rows[column] = rows[column].map(names)
     if rows["label"].nunique() < 2:
         raise InputError(f"Every label in {path} is {rows['label'].iloc[0]}. Scores need at least two classes.")
     rows["patient"] = rows.get("patient", scans_of(rows["image"]))
