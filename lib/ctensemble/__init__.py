@@ -5,6 +5,7 @@ from typing import Any
 
 _NAMES = {
     "data.augment": "jitter with_copies",
+    "data.lesions": "with_lesions",
     "data.load": "load_cohort",
     "ensembles": "CalibratedVote ChoquetIntegral DempsterShafer Ensemble MeanVote RankFusion add_ensemble",
     "errors": "InputError",
@@ -16,7 +17,7 @@ _NAMES = {
     "script": "evaluate predict save_run",
     "study": "Study",
     "training.cluster": "use_scheduler",
-    "training.cross": "classify_features cross_predict extract_features",
+    "training.cross": "classify_features cross_predict extract_features train_detectors",
     "training.member": "Member Schedule",
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}

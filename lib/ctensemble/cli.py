@@ -20,7 +20,7 @@ app = typer.Typer(
 
 SOURCE = "phantom, covid-ct, sars-cov-2, a folder or a manifest"
 NUMBERS = ("threshold", "sensitivity", "specificity")
-PREDICT = (*NUMBERS, "columns", "subgroups", "reader")
+PREDICT = (*NUMBERS, "columns", "subgroups", "reader", "lesion_masks")
 EVALUATE = ("threshold", "positive", "model", "columns", "subgroups", "reader")
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="Where to write. Default: a folder under outputs/.")]
 Labels = Annotated[

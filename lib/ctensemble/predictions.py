@@ -78,6 +78,13 @@ class Predictions:
     def probabilities(self) -> np.ndarray:
         return self.table[self.columns].to_numpy(float)
 
+    def detects(self, fold: Fold, model: str) -> bool:
+        """Whether a model's scores come from detectors' maps alone."""
+        part = self.parts.get((fold, model))
+        if part is None or hasattr(part, "network"):
+            return bool(part and part.network.evidence)
+        return not part.reads_features and all(self.detects(fold, member) for member in part.members)
+
     def truth_of(self, unit: np.ndarray) -> np.ndarray:
         """For units that are numbered from 0. One is positive if any of its slices is."""
         truth, found = self.truth, np.empty(unit.max(initial=-1) + 1, int)

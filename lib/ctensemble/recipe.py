@@ -50,6 +50,7 @@ class Recipe:
     folder: Path
     used: set[str] = field(default_factory=set)
     member: str | None = None
+    given: frozenset[str] = frozenset()  # as parameters
 
     def __getattr__(self, name: str) -> Any:
         if name not in self.__dict__.get("values", {}):
@@ -60,6 +61,10 @@ class Recipe:
     def of(self, member: str) -> "Recipe":
         """The settings, with those that differ by member resolved for this one."""
         return replace(self, member=member)
+
+    def spare(self, prefix: str) -> None:
+        """Settings that this run has no need of. They are named as unused only if they were given as parameters."""
+        self.used.update(name for name in self.values if name.startswith(prefix) and name not in self.given)
 
     @property
     def schedule(self) -> Schedule:
@@ -105,4 +110,4 @@ def load_recipe(
         values[key] = like(key, value, TYPED_LIKE.get(key, example), LIMITS | tables.get("limits", {}))
         if key in WHOLE_RUN and isinstance(values[key], dict):
             raise InputError(f"`{key}` cannot differ by member.")
-    return Recipe(values, paper, tables.get("about", {}), path.parent)
+    return Recipe(values, paper, tables.get("about", {}), path.parent, given=frozenset(given or ()))

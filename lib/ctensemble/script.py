@@ -65,6 +65,7 @@ def predict(
     local: Place | None = None,
     subgroups: Names = None,
     reader: str | None = None,
+    lesion_masks: Place | None = None,
 ) -> Prediction:
     """Score scans with the mean of a finished run's folds. `report=False` writes only the tables.
 
@@ -74,7 +75,7 @@ def predict(
     if not isinstance(run, Run) or trust and run.cohort is None:
         run = load_run(run.folder if isinstance(run, Run) else run, trust)
     scans = [scans] if isinstance(scans, str | Path) else scans
-    request = Request(labels, columns, threshold, Aim(sensitivity, specificity), local, subgroups, reader)
+    request = Request(labels, columns, threshold, Aim(sensitivity, specificity), local, subgroups, reader, lesion_masks)
     with predict_scans(run, scans, request, out) as (result, folder, files):
         announce("\n".join([*result.summary, *(f"Warning: {line}" for line in result.warnings)]))
         if report:

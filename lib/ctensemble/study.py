@@ -142,7 +142,7 @@ class Study(Page):
             "asked": self.cohort.stamp,
             "settings": self.settings,
             "claim": claim(self.recipe.folder, self.cohort.known_as),
-            "changes": changes | ({"masks": ("none", "your own")} if "masks" in changes else {}),
+            "changes": changes | {key: ("none", "your own") for key in changes if key.endswith("masks")},
             "differences": self.recipe.about.get("differences", []),
             "shortcuts": shortcuts.astype(object).where(shortcuts.notna(), None).to_dict("records"),
         }

@@ -10,7 +10,7 @@ import pandas as pd
 
 from ctensemble.data import store
 from ctensemble.data.images import Images
-from ctensemble.data.preprocess import Preprocessing
+from ctensemble.data.preprocess import Preprocessing, body_of, stretch_mask
 from ctensemble.errors import InputError
 from ctensemble.readers.scan import Scan
 from ctensemble.sources.classes import level_of, positive_class
@@ -39,6 +39,7 @@ class Cohort:
     found_at: dict[str, Any] = field(repr=False, default_factory=dict)  # its sources and sheet, to read it again
     stamp: str = field(repr=False, default="")  # the settings and data of the Study that loaded it
     headings: Mapping[str, str] = field(repr=False, default_factory=dict)  # the sheet's others, and their columns here
+    lesions: Mapping[str, np.ndarray] = field(repr=False, default_factory=dict)  # the user's masks by `image`, as bits
 
     @cached_property
     def positive(self) -> str | None:
@@ -115,6 +116,27 @@ class Cohort:
     def picture(self, row: int) -> np.ndarray:
         """The slice as it was read, in 8 bits and at its own size."""
         return store.picture(*self._locations[row, :2])
+
+    def _whole_lungs(self, row: int) -> np.ndarray:
+        shape, mask = (
+            (self.table[side].iat[row] for side in ("height", "width")),
+            self.lungs.get(self._locations[row, 2]),
+        )
+        return np.ones(tuple(shape), bool) if mask is None else stretch_mask(mask, *shape)
+
+    def box(self, row: int) -> tuple[slice, slice]:
+        """The part of the slice that a network sees."""
+        by_body = self.preprocessing.lungs == "body"
+        return self.preprocessing.box(body_of(self.picture(row)) if by_body else self._whole_lungs(row))
+
+    def inside(self, row: int) -> np.ndarray:
+        """The lungs in that part; all of it, if the cohort is not segmented."""
+        return self._whole_lungs(row)[self.box(row)]
+
+    def lesion(self, row: int) -> np.ndarray:
+        """The user's mask of the whole slice."""
+        bits, shape = self.lesions[self.table["image"].iat[row]], self.table[["height", "width"]].iloc[row].tolist()
+        return np.unpackbits(bits, count=shape[0] * shape[1]).reshape(shape).view(bool)
 
     @cached_property
     def thumbnails(self) -> np.ndarray:

@@ -16,3 +16,15 @@ class Images:
     @classmethod
     def of(cls, pixels: np.ndarray) -> "Images":
         return cls(np.array([digest(picture.tobytes()) for picture in pixels], "S32"), pixels.__getitem__)
+
+    def some(self, rows: np.ndarray) -> "Images":
+        return Images(self.keys[rows], lambda places: self.pixels(rows[places]))
+
+    def __add__(self, other: "Images") -> "Images":
+        def pixels(rows: np.ndarray) -> np.ndarray:
+            later = rows >= len(self.keys)
+            parts = [(self, rows[~later]), (other, rows[later] - len(self.keys))]
+            found = np.concatenate([images.pixels(own) for images, own in parts if len(own)])
+            return found[np.argsort(np.argsort(later, kind="stable"))]
+
+        return Images(np.concatenate([self.keys, other.keys]), pixels)

@@ -32,12 +32,12 @@ def prevalences(predictions: Predictions, labels: pd.Series) -> dict[Fold, Preva
     return found
 
 
-def usual_pooling(truth: np.ndarray, patient: np.ndarray, patient_truth: np.ndarray) -> str:
-    """Where slices have labels of their own, a few of them make the patient positive."""
-    return "top tenth" if (truth != patient_truth[patient]).any() else "mean"
+def usual_pooling(truth: np.ndarray, patient: np.ndarray, patient_truth: np.ndarray, detects: bool = False) -> str:
+    """Where slices have labels of their own, or a detector seeks lesions, a few slices make the patient positive."""
+    return "top tenth" if detects or (truth != patient_truth[patient]).any() else "mean"
 
 
-def choose(rows: Predictions, prevalence: Prevalence, aim: Aim) -> Decision:
+def choose(rows: Predictions, prevalence: Prevalence, aim: Aim, detects: bool = False) -> Decision:
     """One model's decision, from rows of one training part that it did not train on."""
     truth, positive = rows.truth, rows.positive_index
     patient, group = pd.factorize(rows.table["patient"])[0], pd.factorize(rows.table["group"])[0]
@@ -52,7 +52,7 @@ def choose(rows: Predictions, prevalence: Prevalence, aim: Aim) -> Decision:
         rows.truth_of(patient),
         np.array(prevalence["patient"]),
     )
-    group, usual = group[np.unique(patient, return_index=True)[1]], usual_pooling(truth, patient, labels)
+    group, usual = group[np.unique(patient, return_index=True)[1]], usual_pooling(truth, patient, labels, detects)
 
     def tried(pooling: str) -> tuple[float, str, Call]:
         pooled = pool(slices, patient, pooling, positive)
@@ -86,7 +86,7 @@ def decide(
     """Each model's decision in each of these folds, applied to its rows. Other folds stay as they are."""
     raw = predictions.raw or predictions
     decisions = {
-        (fold, key[-1]): choose(rows, prevalence[fold], aim)
+        (fold, key[-1]): choose(rows, prevalence[fold], aim, raw.detects(fold, key[-1]))
         for key, rows in raw.with_crossed().select(role=["validation", "train"]).by(*FOLD, "model")
         if (fold := Fold(*key[:-1])) in prevalence
     }

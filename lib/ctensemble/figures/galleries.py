@@ -33,11 +33,11 @@ def gallery(
 
 
 def heat_grid(pictures: np.ndarray, maps: Mapping[str, np.ndarray], titles: Sequence[str]) -> Figure:
-    """A row for each slice, and a column for each model; or, for one model, the slices above their maps."""
-    single, shown = len(maps) == 1, ["", *maps]
+    """A row for each slice, and a column for each model; or, for one or two, the slices above their maps."""
+    single, shown = len(maps) <= 2, ["", *maps]
     cells = [(model, row) for row in range(len(pictures)) for model in shown]
     if single:
-        cells.sort(key=lambda cell: bool(cell[0]))
+        cells.sort(key=lambda cell: shown.index(cell[0]))
     figure, axes = panels(
         len(cells), min(2.0, 10 / len(shown)), columns=len(pictures) if single else len(shown), aspect=0.92
     )

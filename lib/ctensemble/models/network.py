@@ -42,6 +42,8 @@ class Network:
     parameters: Sequence[int]  # all, and the trained ones
     reduced: bool  # whether it gains from fewer bits
     code: Code = Code()
+    evidence: str | None = None  # a detector's map: each patch's logits
+    grid: Sequence[int] = ()  # its rows and columns
 
     @property
     def logits(self) -> list[str]:
@@ -49,7 +51,7 @@ class Network:
 
     @property
     def outputs(self) -> list[str]:
-        return self.logits + ([self.features] if self.features else [])
+        return [*self.logits, *filter(None, [self.features, self.evidence])]
 
     @cached_property
     def frozen(self) -> list[Node]:

@@ -3,6 +3,7 @@
 import inspect
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from ctensemble.errors import InputError
@@ -12,7 +13,7 @@ from ctensemble.models.network import PIXELS, Layer, Network, Node, leading_to
 from ctensemble.models.weights import Weights
 from ctensemble.storage.code import capture
 
-FEATURES = "features"
+FEATURES, MAP = "features", "map"
 TENSOR = "tensor:"  # marks a tensor among a node's arguments
 SQUASHING = ("softmax", "sigmoid")
 REDUCED_FROM = 1_000_000  # parameters; smaller networks gain nothing from fewer bits
@@ -65,11 +66,12 @@ class Tracer:
         return outputs
 
     def network(self, as_logits: bool = True) -> tuple[Network, Weights]:
-        """One output is the logits; a list adds auxiliary ones; a dictionary names its heads and its `features`."""
+        """One output is the logits; a list adds auxiliary ones; a dictionary names heads, `features` and a `map`."""
         configs, code = described(list(self.layers.values()))
         layers = {name: _layer(one, config) for (name, one), config in zip(self.layers.items(), configs, strict=True)}
         named = dict(self.outputs) if isinstance(self.outputs, Mapping) else {}
-        features, listed = named.pop(FEATURES, None), [] if named else keras.tree.flatten(self.outputs)
+        features, evidence = named.pop(FEATURES, None), named.pop(MAP, None)
+        listed = [] if named else keras.tree.flatten(self.outputs)
         heads = {
             name: self._logits(tensor, layers) if as_logits else tensor
             for name, tensor in (named or {"": listed[0]}).items()
@@ -81,9 +83,23 @@ class Tracer:
         trained = sum(math.prod(one.shape) for layer in weighted.values() for one in layer.trainable_weights)
         recurrent = any(isinstance(layer, keras.layers.RNN | keras.layers.Bidirectional) for layer in weighted.values())
         last_map, reduced = self._last_map(next(iter(heads.values())), layers), total >= REDUCED_FROM and not recurrent
-        nodes = leading_to(self.nodes, [*heads.values(), *auxiliary, features or PIXELS])
-        sizes = total, trained
-        return Network(self.size, layers, nodes, heads, auxiliary, features, last_map, sizes, reduced, code), weights
+        nodes = leading_to(self.nodes, [*heads.values(), *auxiliary, features or PIXELS, evidence or PIXELS])
+        network = Network(
+            self.size, layers, nodes, heads, auxiliary, features, last_map, (total, trained), reduced, code
+        )
+        return self._detector(network, evidence) if evidence else network, weights
+
+    def _detector(self, network: Network, evidence: str) -> Network:
+        """Its heads are small sums of large terms, so they stay exact. Grad-CAM reads the deepest map under them."""
+        if len(shape := self.shapes[evidence][1:]) != 3:
+            raise InputError(f"A `map` is shaped (row, column, class); this one is {shape}.")
+        exact = {node.layer: network.layers[node.layer]._replace(exact=True) for node in network.tail}
+        maps = [name for node in network.frozen for name in node.outputs if name in network.cut and self._is_map(name)]
+        last_map = maps[-1] if maps else None if network.frozen else network.last_map
+        return replace(network, layers=network.layers | exact, last_map=last_map, evidence=evidence, grid=shape[:2])
+
+    def _is_map(self, tensor: str) -> bool:
+        return len(shape := self.shapes[tensor]) == 4 and 1 not in shape[1:3]
 
     def _logits(self, tensor: str, layers: dict[str, Layer]) -> str:
         """A last softmax or sigmoid is taken off: losses and heat maps are exact on logits."""
@@ -104,7 +120,7 @@ class Tracer:
             before = max(depth[name] for name in node.inputs)
             learns = layers[node.layer].weighted and "Normalization" not in node.layer
             depth |= dict.fromkeys(node.outputs, before + bool(before or learns))
-        maps = [name for name in depth if depth[name] and len(shape := self.shapes[name]) == 4 and 1 not in shape[1:3]]
+        maps = [name for name in depth if depth[name] and self._is_map(name)]
         return max(maps, key=depth.__getitem__, default=None)
 
 

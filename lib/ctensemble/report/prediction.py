@@ -6,13 +6,13 @@ import pandas as pd
 
 from ctensemble.figures import curves
 from ctensemble.figures.style import panels
-from ctensemble.report import clinical, html, sections, tables
+from ctensemble.report import clinical, html, looking, sections, tables
 from ctensemble.report.page import Page
 from ctensemble.report.verdict import cautions, verdict
 from ctensemble.runs.folder import Files, OutputFolder
 from ctensemble.runs.predict import EXTERNAL, Prediction
 from ctensemble.runs.run import Run
-from ctensemble.sources.classes import is_control, level_of
+from ctensemble.sources.classes import level_of
 from ctensemble.stats.results import Results
 
 SUSPICIOUS = 4
@@ -22,10 +22,7 @@ def write_report(result: Prediction, run: Run, folder: OutputFolder, files: File
     cohort, labelled = result.cohort, result.labelled
     page = Page(f"Predictions of {run.model}", cohort)
     classes, patients, slices = run.predictions.classes, result.patients, result.slices
-    diseases = (
-        [run.predictions.positive] if run.predictions.positive else [c for c in classes if not is_control(c, classes)]
-    )
-    columns = [f"p_{name}" for name in diseases or classes]
+    columns = [f"p_{classes[at]}" for at in run.diseases]
 
     def by_suspicion(table: pd.DataFrame) -> pd.DataFrame:
         return table.loc[table[columns].max(axis=1).sort_values(ascending=False).index]
@@ -52,6 +49,9 @@ def write_report(result: Prediction, run: Run, folder: OutputFolder, files: File
     top = top.groupby("patient").head(-(-SUSPICIOUS // len(patients))).head(SUSPICIOUS)
     targets = top[columns].idxmax(axis=1).str.removeprefix("p_").tolist()
     sections.show_heat(page, run, run.headline_folds[0], cohort, top["image"].tolist(), targets, each=False)
+    if len(result.peaks):
+        looking.strongest(page, result.peaks)
+    looking.against_masks(page, run, cohort, cohort.table.assign(fold=run.headline_folds[0].fold), result.maps)
     if len(cohort.left_out):
         page.table("left-out", cohort.left_out, "What was left out, and why.")
     answer = "".join(map(html.banner, result.warnings)) + html.bullets(_summary(result, run))

@@ -18,7 +18,7 @@ from ctensemble.readers.selection import spread
 from ctensemble.report import tables
 from ctensemble.report.page import Page
 from ctensemble.runs.run import Run
-from ctensemble.runs.scoring import ensemble_maps, heat_method
+from ctensemble.runs.scoring import DETECTOR, ensemble_maps, heat_method
 from ctensemble.stats.results import Results
 
 CASES = 6
@@ -137,7 +137,8 @@ def follow(page: Page, run: Run) -> pd.DataFrame:
         (run.tested.raw or run.tested).select(image=image, repeat=1).table.set_index("model")[run.predictions.columns]
     )
     rows, size = cohort.rows([image]), next(iter(run.networks(fold).values()))[0].network.size
-    maps = ensemble_maps(run, fold, cohort, rows, [classes.index(label)]) if heat.available() else {}
+    method = DETECTOR if run.detects else heat.METHODS[0]
+    maps = ensemble_maps(run, fold, cohort, rows, [classes.index(label)], method) if heat.available() else {}
     maps = {name: found[0] for name, found in maps.items() if name in votes.index}
     pictures = [
         cohort.picture(rows[0]),
@@ -171,8 +172,11 @@ def show_heat(
     rows, targets = cohort.rows(images), [run.predictions.classes.index(name) for name in classes]
     maps = ensemble_maps(run, fold, cohort, rows, targets)
     shown = maps if each and len(maps) > 2 else {run.model: maps[run.model]}
+    method, beside = heat_method(run), ""
+    if run.detects:
+        shown = {method: maps[run.model], "detector": ensemble_maps(run, fold, cohort, rows, [], DETECTOR)[run.model]}
+        beside = " The detector's map shows the probability of a lesion, whatever the class."
     titles = [f"{_name(page, image)}\nheat for {name}" for image, name in zip(images, classes, strict=True)]
-    method = heat_method(run)
     figure = galleries.heat_grid(cohort.images(heat.SIZE).pixels(rows), shown, titles)
-    caption = f"{method} from fold {fold.fold} ({run.protocol}). Bright marks what counts towards the class."
+    caption = f"{method} from fold {fold.fold} ({run.protocol}). Bright marks what counts towards the class.{beside}"
     page.figure(method.split(" and ")[0].lower().replace(" ", "-"), figure, caption)

@@ -29,7 +29,7 @@ def open_runs(folders: Sequence[str | Path]) -> Named:
         data, kin = run.info["data"], [other for other in runs if other.info["notebook"] == run.info["notebook"]]
         variants = [other for other in kin if other.info["data"]["fingerprint"] == data["fingerprint"]]
         differing = _differing(run, variants, lambda one: one.info["settings"]) or _differing(run, variants, _method)
-        name = " ".join([run.info["notebook"], *(text for text in differing[:3] if not text.startswith("masks="))])
+        name = " ".join([run.info["notebook"], *(text for text in differing[:3] if "masks=" not in text)])
         name += f" on {data_name(run)}" * (len(variants) < len(kin))
         named[name if name not in named else f"{name} ({run.info['identity'][:8]})"] = run
     return named

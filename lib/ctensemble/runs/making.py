@@ -18,6 +18,7 @@ from ctensemble.familiar.recognition import telling_hashes
 from ctensemble.predictions import Predictions
 from ctensemble.progress import announce
 from ctensemble.protocols import MAIN, LeakFree, as_published
+from ctensemble.runs.evidence import peaks, tested_maps
 from ctensemble.runs.folder import Files, OutputFolder
 from ctensemble.runs.models import Preparation, model_files, needed_parts
 from ctensemble.runs.rules import own_code
@@ -138,6 +139,9 @@ def run_files(run: Run, seconds: float | None) -> tuple[OutputFolder, Files]:
     tables = {"splits": run.splits, "predictions": predictions.table, "metrics": run.metrics, "folds": run.folds}
     tables |= {f"{level}s": predictions.at(level).table for level in predictions.levels[1:]}
     tables["uncalibrated"] = raw.select(protocol=calibrated).with_crossed().table
+    if run.detects and run.cohort:
+        tested, maps = tested_maps(run)
+        tables["peaks"] = peaks(run.cohort, tested["image"], maps)
     facts: dict[str, Any] = {"seen": run.seen, "hashes": run.hashes, "looks": run.looks and asdict(run.looks)}
     facts["decisions"] = [{"fold": fold} | asdict(decision) for fold, decision in run.decisions.items()]
     models = model_files(needed_parts(predictions.parts, run.headline_folds, run.model), run.preparation, facts)

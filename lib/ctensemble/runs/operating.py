@@ -13,14 +13,13 @@ from ctensemble.decisions.choosing import call_for
 from ctensemble.errors import InputError
 from ctensemble.predictions import Predictions, scored, units_of
 from ctensemble.runs.run import Run
-from ctensemble.runs.scoring import score_cohort
 
 Cutoffs = dict[str, list[float] | None]  # for `image` and `patient`; None calls the most probable class
 
 
-def mean_of_folds(run: Run, cohort: Cohort, protocol: pd.Series | str) -> Predictions:
-    """Each fold calibrates and pools in its own way, and the results are averaged."""
-    classes, positive, each = run.predictions.classes, run.predictions.positive_index, score_cohort(run, cohort)
+def mean_of_folds(run: Run, cohort: Cohort, each: np.ndarray, protocol: pd.Series | str) -> Predictions:
+    """From `each` fold's probabilities. It pools them in its own way, and the results are averaged."""
+    classes, positive = run.predictions.classes, run.predictions.positive_index
     rows = cohort.table[["image", "patient", "group", "label"]]
     rows = rows.assign(protocol=protocol, experiment="main", repeat=1, fold=1, role="test", model=run.model)
     slices, pooled = Predictions(scored(rows, each.mean(0), classes), classes, run.predictions.positive), {}

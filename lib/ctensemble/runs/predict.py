@@ -13,16 +13,19 @@ from ctensemble.calls import Aim
 from ctensemble.clinical.questions import Names, Questions
 from ctensemble.data.cohort import Cohort
 from ctensemble.data.groups import with_groups
+from ctensemble.data.lesions import with_lesions
 from ctensemble.data.load import Columns, Place
 from ctensemble.errors import InputError
 from ctensemble.familiar.looks import warnings_for
 from ctensemble.familiar.recognition import recognised
 from ctensemble.predictions import Predictions, scans_of
 from ctensemble.runs import operating
+from ctensemble.runs.evidence import peaks
 from ctensemble.runs.folder import Files, OutputFolder, held_in
 from ctensemble.runs.masks import write_masks
 from ctensemble.runs.run import Run
 from ctensemble.runs.scans import load_scans
+from ctensemble.runs.scoring import score_cohort, score_images
 from ctensemble.runs.tables import to_csv
 from ctensemble.stats.summary import COLUMNS, summarise
 from ctensemble.storage.files import digest
@@ -42,6 +45,7 @@ class Request:
     local: Place | None = None  # labelled scans to set the thresholds on
     subgroups: Names = None
     reader: str | None = None
+    lesion_masks: Place | None = None  # to score the heat maps against
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +59,8 @@ class Prediction:
     cohort: Cohort = field(repr=False)
     labelled: Predictions = field(repr=False)
     questions: Questions = field(repr=False)
+    peaks: pd.DataFrame = field(repr=False)  # empty unless the model is a detector
+    maps: np.ndarray | None = field(repr=False)  # a detector's, for each slice
 
     @property
     def summary(self) -> list[str]:
@@ -91,6 +97,7 @@ def predict_scans(
     for fold in run.headline_folds:
         getattr(run.predictions.parts[fold, run.model], "estimator", None)  # refuses a rule that is not trusted
     cohort = load_scans(run, scans, request.labels, request.columns)
+    cohort = with_lesions(cohort, request.lesion_masks) if request.lesion_masks else cohort
     questions = Questions.of(cohort.facts, classes, positive, request.subgroups, reader=request.reader)
     if questions.content and not cohort.classes:
         raise InputError("`subgroups` and `reader` need labelled scans.")
@@ -106,21 +113,25 @@ def predict_scans(
         protocol = np.where((protocol == EXTERNAL) & (shared != ""), LOCAL, protocol)
     warnings, batch = warnings_for(cohort, run.looks)
     cohort = run.preparation(cohort)
-    found = operating.with_calls(operating.mean_of_folds(run, cohort, pd.Series(protocol)), cutoffs)
+    each, maps = score_images(run, len(cohort.table), cohort.images)
+    found = operating.with_calls(operating.mean_of_folds(run, cohort, each[run.model], pd.Series(protocol)), cutoffs)
+    maps = None if maps is None else maps.mean(0)
+    where = pd.DataFrame() if maps is None else peaks(cohort, cohort.table["image"], maps)
     labelled = found.mapped(lambda rows: rows[rows["label"] != ""])
     metrics = summarise(labelled) if len(labelled.table) else pd.DataFrame(columns=COLUMNS)
 
     tables = {level: _table(found, level, warnings, len(metrics) > 0) for level in found.levels}
     files: Files = {f"{level.replace('image', 'prediction')}s.csv": to_csv(own) for level, own in tables.items()}
-    files |= {"metrics.csv": to_csv(metrics)} if len(metrics) else {}
+    files |= {f"{name}.csv": to_csv(own) for name, own in (("metrics", metrics), ("peaks", where)) if len(own)}
     info = {"run": run.info["identity"], "model": run.model, "data": cohort.fingerprint, "cutoffs": cutoffs}
     info |= {"cutoffs_from": origin, "batch_warning": batch, "checked": run.looks is not None}
+    info["shown_as"] = f"private data {cohort.fingerprint[:6]}" if cohort.private else cohort.name
     info["recognised"] = known[known != ""].groupby(cohort.table["patient"]).first().value_counts().to_dict()
     shown = tables["image"], tables["patient"], tables.get("scan", pd.DataFrame())
     with TemporaryDirectory() as scratch:
         for path in write_masks(cohort, Path(scratch, "masks")) if cohort.segmenter else ():
             files[path.relative_to(scratch).as_posix()] = path
-        yield Prediction(folder.path, *shown, metrics, info, cohort, labelled, questions), folder, files
+        yield Prediction(folder.path, *shown, metrics, info, cohort, labelled, questions, where, maps), folder, files
 
 
 def _thresholds(run: Run, request: Request) -> tuple[operating.Cutoffs, str, Cohort | None]:
@@ -139,8 +150,8 @@ def _thresholds(run: Run, request: Request) -> tuple[operating.Cutoffs, str, Coh
                 f"--local needs patients who were not in the training data, labelled as "
                 f"{' or '.join(run.predictions.classes)} by their folders or a manifest."
             )
-        local = local.with_table(local.table[usable])
-        cutoffs = operating.cutoffs_from(operating.mean_of_folds(run, run.preparation(local), LOCAL), aim)
+        local = run.preparation(local.with_table(local.table[usable]))
+        cutoffs = operating.cutoffs_from(operating.mean_of_folds(run, local, score_cohort(run, local), LOCAL), aim)
         return cutoffs, f"set for {aim} on {local.table['patient'].nunique():,} local patients", local
     if request.aim.given:
         if run.protocol != "leak-free":

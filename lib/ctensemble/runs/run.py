@@ -19,6 +19,7 @@ from ctensemble.runs.folder import FORMAT
 from ctensemble.runs.format1 import OldLoader
 from ctensemble.runs.models import Loader, Preparation
 from ctensemble.runs.tables import read_csv
+from ctensemble.sources.classes import diseases
 from ctensemble.stats.results import Results
 from ctensemble.storage.files import file_digest, read_json
 from ctensemble.training.results import Fit
@@ -59,6 +60,14 @@ class Run(Results):
     @cached_property
     def headline_folds(self) -> list[Fold]:
         return [fold for fold, _ in self.tested.select(model=self.model).folds()]
+
+    @property
+    def detects(self) -> bool:
+        return self.predictions.detects(self.headline_folds[0], self.model)
+
+    @property
+    def diseases(self) -> list[int]:
+        return diseases(self.predictions.classes, self.predictions.positive)
 
     @property
     def aim(self) -> Aim:

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 from scipy import ndimage
 
+from ctensemble.data.lesions import marked
 from ctensemble.data.preprocess import stretch_mask
 from ctensemble.data.store import Reading
 from ctensemble.data.transform import Transform
@@ -109,19 +110,17 @@ def user_examples(folder: Path, size: int, reading: Reading) -> Examples:
                 raise InputError(f"{entry.image}: no mask of that name")
             scan, mask = (
                 read_scan(folder / "images" / entry.image),
-                read_scan(by_name[stem(entry.image)].files[0]).slices,
+                marked(read_scan(by_name[stem(entry.image)].files[0])),
             )
             if mask.shape != scan.slices.shape:
                 raise InputError(f"{entry.image}: its shape is {scan.slices.shape}, and its mask's is {mask.shape}")
         except InputError as error:
             problems.append(str(error))
             continue
-        # JPEG leaves faint values round a white mask, while a label map has only small numbers.
-        inside = mask > (127 if mask.max() == 255 else 0)
-        shown = np.flatnonzero(inside.any((1, 2)))
+        shown = np.flatnonzero(mask.any((1, 2)))
         chosen = shown[spread(range(len(shown)), reading.max_slices)] if len(shown) else [0]
         pictures += [resize(one, size) for one in to_bytes(scan.slices[chosen], scan.hounsfield, reading.window)]
-        lungs += [stretch_mask(one, size, size) for one in inside[chosen]]
+        lungs += [stretch_mask(one, size, size) for one in mask[chosen]]
         patients += [entry.patient] * len(chosen)
     if problems or len(set(patients)) < 3:
         raise InputError(listed(f"{folder} needs readable scans and masks of at least three patients.", problems))

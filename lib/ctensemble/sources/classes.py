@@ -58,6 +58,12 @@ def positive_class(classes: Sequence[str], given: object = None) -> str | None:
     return diseased[0]
 
 
+def diseases(classes: Sequence[str], positive: str | None) -> list[int]:
+    """The places of the classes that are no controls."""
+    named = [at for at, name in enumerate(classes) if not is_control(name, classes)]
+    return [classes.index(positive)] if positive else named or list(range(len(classes)))
+
+
 def class_named(label: str, classes: Sequence[str], positive: str | None) -> str:
     """The class of that name, or nothing. Of two classes, any control's name means the control."""
     same = [name for name in classes if spelling(name) == spelling(label)]

@@ -16,7 +16,7 @@ from ctensemble.storage.files import check_writable, writing_in
 HASH = "[0-9a-f]{32}"
 DERIVED = {  # the names that we give our files. The folder may be the user's, and nothing else in it is touched.
     "slices": rf"([0-9a-f]{{2}}/|examples-){HASH}\.safetensors",
-    "activations": rf"{HASH}/({HASH}\.npy|lock)|(lungs|heat)-{HASH}\.safetensors",
+    "activations": rf"{HASH}/({HASH}\.npy|lock)|(lungs|heat|probe)-{HASH}\.safetensors",
     "fits": rf"(frozen-)?{HASH}(-{HASH}|-leaning)?\.safetensors",
     "checkpoints": rf"{HASH}\.safetensors",
     "partial": rf"[^/]+-{HASH}\.ipynb",

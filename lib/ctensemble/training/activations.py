@@ -100,8 +100,12 @@ class Activations:
             self._records |= held
 
     def __call__(self, rows: np.ndarray) -> list[np.ndarray]:
-        records = [self._records[key] for key in self._keys[rows].tolist()]
-        tensors = [np.stack([record[field] for record in records]) for field in range(1, len(records[0]))]
+        return [np.stack(tensors) for tensors in zip(*map(self.of, rows), strict=True)]
+
+    def of(self, row: int) -> list[np.ndarray]:
+        """One row's tensors, where they lie."""
+        record = self._records[self._keys[row]]
+        tensors = [record[field] for field in range(1, len(record))]
         return [tensor.view(ml_dtypes.bfloat16) if tensor.dtype == np.uint16 else tensor for tensor in tensors]
 
 

@@ -1,5 +1,6 @@
 """From members and splits to the table of predictions."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -13,10 +14,13 @@ from scipy.special import softmax
 from ctensemble.calls import logs
 from ctensemble.data.cohort import Cohort
 from ctensemble.data.groups import with_groups
+from ctensemble.data.painting import Paint
 from ctensemble.ensembles import Fusion
 from ctensemble.errors import InputError
 from ctensemble.models.network import Network
 from ctensemble.predictions import Fold, Predictions, model_rows
+from ctensemble.sources.classes import diseases
+from ctensemble.training.bags import Bags
 from ctensemble.training.folds import FoldRows, fold_rows
 from ctensemble.training.job import Start
 from ctensemble.training.member import Member
@@ -29,7 +33,14 @@ Members = Sequence[Member] | Callable[[Fold], Sequence[Member]]  # the same in e
 def split_outputs(network: Network, classes: int, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A fit's outputs as each head's probabilities (row, head, class), and its features."""
     logits = outputs[:, : len(network.heads) * classes].reshape(len(outputs), -1, classes)
-    return softmax(logits.astype(float), axis=2), outputs[:, len(network.logits) * classes :]
+    end = -math.prod(network.grid) * classes if network.evidence else None
+    return softmax(logits.astype(float), axis=2), outputs[:, len(network.logits) * classes : end]
+
+
+def evidence_in(network: Network, classes: int, outputs: np.ndarray, sought: Sequence[int]) -> np.ndarray:
+    """A detector's outputs as maps: each patch's log odds of the likeliest of the classes that are sought."""
+    maps = outputs[:, -math.prod(network.grid) * classes :].reshape(len(outputs), *network.grid, classes)
+    return maps[..., sought].max(-1).astype(np.float16)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,14 +73,20 @@ class FoldFits:
 
     def models(self) -> Iterator[tuple[str, Fit, np.ndarray]]:
         """A member with several heads gives a model for each."""
-        for (fit, _), (heads, _) in zip(self.results, self._of(self.rows.held_rows), strict=True):
+        classes, held = self.cohort.classes, np.searchsorted(self.scored, self.rows.held_rows)
+        for (fit, outputs), (heads, _) in zip(self.results, self._of(self.rows.held_rows), strict=True):
+            if fit.network.evidence:
+                maps = evidence_in(fit.network, len(classes), outputs[held], diseases(classes, self.cohort.positive))
+                fit = replace(fit, maps=dict(zip(self.rows.held["image"], maps, strict=True)))
             for at, name in enumerate(fit.network.heads if heads.shape[1] > 1 else [fit.name]):
                 yield name, replace(fit, head=at, cohort=self.cohort), heads[:, at]
 
 
-def _fit_folds(members: Members, cohort: Cohort, splits: pd.DataFrame, training_rows: bool) -> list[FoldFits]:
+def _fit_folds(
+    members: Members, cohort: Cohort, splits: pd.DataFrame, training_rows: bool, bags: Bags | None = None
+) -> list[FoldFits]:
     cohort = with_groups(cohort)
-    start, images = cache(lambda member, repeat: Start.of(member, cohort.classes, repeat)), cache(cohort.images)
+    start = cache(lambda member, repeat: Start.of(member, cohort.classes, repeat))
     folds, jobs = [], []
 
     def scored(rows: FoldRows) -> np.ndarray:
@@ -83,9 +100,11 @@ def _fit_folds(members: Members, cohort: Cohort, splits: pd.DataFrame, training_
             raise InputError(
                 f'{bare[0]} has no features to extract. Give it the outputs {{"logits": ..., "features": ...}}.'
             )
-        folds.append((parts := [rows, *rows.inner_folds()], len(own)))
-        jobs += [(part.job(one, scored(part)), images(one.network.size)) for part in parts for one in own]
-    results, fitted = iter(run_jobs(jobs)), []
+        parts = [bags.bounded(part) if bags else part for part in (rows, *rows.inner_folds())]
+        folds.append((parts, len(own)))
+        jobs += [part.job(one, scored(part)) for part in parts for one in own]
+    jobs, images = bags.marked(jobs) if bags else jobs, cache((bags or cohort).images)
+    results, fitted = iter(run_jobs([(job, images(job.start.network.size)) for job in jobs])), []
     for parts, count in folds:
         main, *helpers = [FoldFits(cohort, part, scored(part), list(islice(results, count))) for part in parts]
         fitted.append(replace(main, helpers=helpers))
@@ -127,6 +146,16 @@ def cross_predict(members: Members, cohort: Cohort, splits: pd.DataFrame) -> Pre
 def extract_features(members: Members, cohort: Cohort, splits: pd.DataFrame) -> list[FoldFits]:
     """Train each member in each fold, and read its `features` for all that fold's rows."""
     return _fit_folds(members, cohort, splits, True)
+
+
+def train_detectors(
+    members: Members, cohort: Cohort, splits: pd.DataFrame, paint: Paint, paintings: int = 240
+) -> list[FoldFits]:
+    """Like `extract_features`, for members whose optimizer is a function of `Patches`.
+
+    Each fold learns from its own training slices, any masks that they have, and paintings on its own controls.
+    """
+    return _fit_folds(members, cohort, splits, True, Bags(with_groups(cohort), paint, paintings))
 
 
 def classify_features(

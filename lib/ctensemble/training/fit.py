@@ -11,13 +11,15 @@ from scipy.special import log_softmax
 
 from ctensemble.errors import InputError
 from ctensemble.models.build import set_weights
+from ctensemble.models.configs import revived
 from ctensemble.models.weights import Weights, load_weights, save_weights
 from ctensemble.storage import cache
 from ctensemble.storage.arrays import cached_note
-from ctensemble.training.activations import batches
+from ctensemble.training.activations import Activations, batches
 from ctensemble.training.job import Job
 from ctensemble.training.learner import Inputs, Learner, learner_for, score, tail
 from ctensemble.training.member import LOGISTIC
+from ctensemble.training.patches import Marks, taught
 
 CHECKPOINT_SECONDS = 20.0  # an epoch this long is saved at its end; shorter ones are saved this often
 STATE = "training state"
@@ -35,10 +37,13 @@ class Trained:
         return {"history": self.history, "best_epoch": self.best_epoch, "seconds": self.seconds}
 
 
-def fit(job: Job, inputs: Inputs, key: str, advance: Callable[[float], object]) -> tuple[Trained, np.ndarray]:
+def fit(job: Job, inputs: Activations, key: str, advance: Callable[[float], object]) -> tuple[Trained, np.ndarray]:
     """Train, then score `job.scored`. `advance` hears of each share of `job.work` that is done."""
-    if job.start.schedule.optimizer == LOGISTIC:
-        trained = _solve(job, inputs)
+    optimizer = job.start.schedule.optimizer
+    if (optimizer != LOGISTIC and optimizer["class_name"] == "function") != bool(job.marks):
+        raise InputError("`train_detectors` goes with a function as the optimizer, and `cross_predict` with any other.")
+    if job.marks or optimizer == LOGISTIC:
+        trained = _teach(job, job.marks, inputs) if job.marks else _solve(job, inputs)
         advance(job.work)
         return trained, rescore(job, inputs, trained.weights)
     learner = learner_for(job.start, inputs(job.train[:1]))
@@ -52,6 +57,13 @@ def fit(job: Job, inputs: Inputs, key: str, advance: Callable[[float], object]) 
 def rescore(job: Job, inputs: Inputs, weights: Weights) -> np.ndarray:
     """Score other rows with a fit that is already finished."""
     return score(tail(job.start.network, inputs(job.scored[:1]), job.start.frozen | weights), inputs, job.scored)
+
+
+def _teach(job: Job, marks: Marks, inputs: Activations) -> Trained:
+    start, started = job.start, time.perf_counter()
+    teach, tensors = revived(start.schedule.optimizer, start.code), [inputs.of(row) for row in job.train]
+    weights = taught(teach, start.network, job.train_labels, marks, tensors, start.schedule.seed)
+    return Trained(weights, seconds=time.perf_counter() - started)
 
 
 def _solve(job: Job, inputs: Inputs) -> Trained:

@@ -21,6 +21,7 @@ from ctensemble.progress import announce
 from ctensemble.storage.code import Code
 from ctensemble.storage.files import code_digest, digest
 from ctensemble.training.member import LOGISTIC, WITH_MOMENTUM, Member, Schedule
+from ctensemble.training.patches import Marks
 
 
 @contextmanager
@@ -61,6 +62,8 @@ class Start:
         for shape in (tracer.shapes[name][1:] for name in network.logits):
             if len(shape) != (3 if per_pixel else 1) or max(shape[-1], 2) != len(classes):
                 raise InputError(f"{member.name} gives an output of shape {shape}. End it in Dense({len(classes)}).")
+        if network.evidence and tracer.shapes[network.evidence][-1] != len(classes):
+            raise InputError(f"The `map` of {member.name} needs a channel for each of the {len(classes)} classes.")
         initial = {name: weights.pop(name) for name, layer in network.layers.items() if layer.trains}
         if not initial:
             raise InputError(f"Every layer of {member.name} is frozen, so there is nothing to train.")
@@ -111,6 +114,7 @@ class Job:
     scored: np.ndarray
     rare: bool = False  # a class is, so accuracy cannot tell a good epoch
     chooses: bool = True  # its epoch or its penalty, on the validation rows
+    marks: Marks | None = None  # a detector's
 
     @property
     def rows(self) -> np.ndarray:
@@ -129,7 +133,7 @@ class Job:
             self.start.key,
             asdict(replace(self.start.schedule, origin="", class_weight=self.label_weights)),
             self.start.code.source,
-            [self.rare, self.chooses],
+            [self.rare, self.chooses, self.marks and self.marks.key],
             images.keys[self.train].tobytes(),
             self.train_labels.astype(np.uint8).tobytes(),
             images.keys[self.validation].tobytes(),
@@ -147,6 +151,9 @@ def versions(backend: str) -> dict[str, str]:
 @cache
 def environment(device: Device) -> str:
     """What a result depends on besides its model, data and schedule."""
-    models, training = ("build", "fold", "layers", "network"), ("activations", "fit", "learner", "logistic", "member")
+    models, training = (
+        ("build", "fold", "layers", "network"),
+        ("activations", "fit", "learner", "logistic", "member"),
+    )
     code = code_digest(*(f"models/{name}.py" for name in models), *(f"training/{name}.py" for name in training))
     return digest(device.precision, versions(device.backend), code)

@@ -23,7 +23,7 @@ KEPT_MODELS = 8
 
 
 def tail(network: Network, sample: list[np.ndarray], weights: Weights) -> Model:
-    """The layers after the cut. Its one output holds each set of logits, then any features, side by side."""
+    """The layers after the cut. Its one output holds each set of logits, then any features and any map."""
     inputs = {
         name: keras.Input(x.shape[1:], dtype=x.dtype.name) for name, x in zip(network.cut, fed(sample), strict=True)
     }

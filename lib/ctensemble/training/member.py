@@ -20,7 +20,8 @@ LOGISTIC = "logistic"
 class Schedule:
     """How a network is trained. Any field may hold `{"default": ..., "resnet50": ...}`, to differ by member."""
 
-    optimizer: Any = "adam"  # Keras's name for one, or one with its own rate; `logistic` solves a linear head outright
+    # Keras's name for one, or one with its own rate. `logistic`, or a detector's function, solves a linear head.
+    optimizer: Any = "adam"
     epochs: int = 10
     batch_size: int = 32
     learning_rate: float = 1e-3

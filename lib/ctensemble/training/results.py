@@ -1,5 +1,6 @@
 """Finished fits in the cache. A fit is never repeated, and the same rows are never scored twice."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -50,6 +51,7 @@ class Fit:
     head: int = 0  # which of the network's heads this model is
     origin: str = ""  # the settings that its schedule was read from
     cohort: Cohort | None = field(default=None, repr=False)  # what it trained on, until it is saved
+    maps: Mapping[str, np.ndarray] = field(default_factory=dict, repr=False)  # a detector's held rows', until then too
 
     @property
     def network(self) -> Network:

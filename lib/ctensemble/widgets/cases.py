@@ -16,7 +16,7 @@ from ctensemble.errors import InputError
 from ctensemble.models import heat
 from ctensemble.report import html
 from ctensemble.runs.run import Run
-from ctensemble.runs.scoring import ensemble_maps, heat_method
+from ctensemble.runs.scoring import DETECTOR, ensemble_maps, heat_method
 from ctensemble.runs.tables import read_csv
 from ctensemble.widgets.explorer import Explorer
 
@@ -64,9 +64,8 @@ class CaseBrowser(Explorer):
         self.order = widgets.Dropdown(options=["error", "disagreement"], description="Worst first, by")
         self.patient = widgets.Dropdown(description="Inferred group" if run.info["data"]["inferred"] else "Patient")
         self.slice = widgets.IntSlider(1, min=1, max=1, description="Slice", continuous_update=False)
-        self.method = widgets.Dropdown(
-            options=[NO_HEAT, *heat.METHODS * (heat.available() and not self._obstacle)], description="Heat map"
-        )
+        methods = [*[DETECTOR] * run.detects, *heat.METHODS * heat.available()]
+        self.method = widgets.Dropdown(options=[NO_HEAT, *methods * (not self._obstacle)], description="Heat map")
         self._list_patients()
         self._count_slices()
         self.kind.observe(self._list_patients, "value")
@@ -110,9 +109,10 @@ class CaseBrowser(Explorer):
         caption = f"{self._alias(case['image'])}: {case['label']}, called {case['predicted']}."
         caption += f" Test rows of fold {case['fold']}.{self._obstacle}"
         if method != NO_HEAT:
+            predicted = case["predicted"]
             colours = colormaps["inferno"](self._heat(case.name, method), bytes=True)[..., :3]
             grey = np.hstack([grey, (0.45 * grey + 0.55 * colours).astype(np.uint8)])
-            caption += f" {heat_method(self.run, method)} for {case['predicted']}."
+            caption += f" {heat_method(self.run, method)}{f' for {predicted}' * (method != DETECTOR)}."
         content = io.BytesIO()
         Image.fromarray(grey).resize((grey.shape[1] * 3 // 2, grey.shape[0] * 3 // 2)).save(content, "jpeg", quality=88)
         models = pd.DataFrame({"model": [self.run.model, *self.run.members]})
