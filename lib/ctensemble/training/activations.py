@@ -1,5 +1,6 @@
 """The frozen part of a network sees each distinct picture once; its outputs wait in memory-mapped shards."""
 
+import mmap
 import uuid
 import zlib
 from collections.abc import Iterator
@@ -23,6 +24,7 @@ from ctensemble.training.job import Start, environment
 
 BATCH = 16
 SHARD_BYTES = 2**26
+HELD_BYTES = 2**29
 
 
 def precision_for(network: Network) -> str:
@@ -75,6 +77,8 @@ class Activations:
     def __init__(self, start: Start, images: Images, rows: np.ndarray, home: Path | None = None) -> None:
         self._keys = images.keys
         self._records: dict[bytes, Any] = {}
+        self._shards: list[Any] = []
+        self._bytes = self._read = 0
         folder = (home or cache.folder("activations")) / trunk_key(start)
         folder.mkdir(0o700 if cache.is_private() else 0o777, parents=True, exist_ok=True)
         with FileLock(folder / "lock"):
@@ -88,7 +92,7 @@ class Activations:
 
     def _open(self, path: Path, wanted: dict[bytes, int]) -> None:
         try:
-            shard = np.asarray(np.load(path, mmap_mode="r"))
+            shard = np.asarray(mapped := np.load(path, mmap_mode="r"))
         except (ValueError, EOFError):  # cut short, so its rows are computed again
             path.unlink()
             return
@@ -98,6 +102,17 @@ class Activations:
         elif held:
             path.touch()
             self._records |= held
+            self._shards.append(mapped.base)
+            self._bytes += shard.nbytes
+            self._note_read(shard.nbytes)
+
+    def _note_read(self, count: int) -> None:
+        """Pages that were read count as this process's memory until they are handed back to the system's cache."""
+        self._read += count
+        if min(self._read, self._bytes) > HELD_BYTES and hasattr(mmap, "MADV_DONTNEED"):
+            self._read = 0
+            for shard in self._shards:
+                shard.madvise(mmap.MADV_DONTNEED)
 
     def __call__(self, rows: np.ndarray) -> list[np.ndarray]:
         return [np.stack(tensors) for tensors in zip(*map(self.of, rows), strict=True)]
@@ -105,6 +120,7 @@ class Activations:
     def of(self, row: int) -> list[np.ndarray]:
         """One row's tensors, where they lie."""
         record = self._records[self._keys[row]]
+        self._note_read(record.nbytes)
         tensors = [record[field] for field in range(1, len(record))]
         return [tensor.view(ml_dtypes.bfloat16) if tensor.dtype == np.uint16 else tensor for tensor in tensors]
 

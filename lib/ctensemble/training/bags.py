@@ -19,6 +19,7 @@ from ctensemble.training.job import Job
 from ctensemble.training.patches import Marks
 
 MOST_SLICES = 6400  # of one class in one fit: 200 volumes, which is plenty for a linear head
+AMPLE = 40  # validation groups of each class that need no inner folds
 MASK = 44  # px
 
 
@@ -47,7 +48,12 @@ class Bags:
         alone = table["inferred"] & ~table["volume"] | by_slice & np.isin(self.cohort.labels[rows], self.diseases)
         return pd.factorize(("patient " + table["patient"]).mask(alone, "image " + table["image"]))[0]
 
-    def bounded(self, fold: FoldRows) -> FoldRows:
+    def parts(self, fold: FoldRows) -> list[FoldRows]:
+        """The fold, and its inner folds. Fits are cheap, so test rows are calibrated on all the rows that there are."""
+        inner = () if fold.is_validation.all() else fold.inner_folds(AMPLE)
+        return [self._bounded(part) for part in (fold, *inner)]
+
+    def _bounded(self, fold: FoldRows) -> FoldRows:
         """Whole bags, those with masks first, up to the most slices of each class."""
         table = self.cohort.table.iloc[fold.train].assign(bag=self.numbered(fold.train))
         bags = table.assign(plain=~table["image"].isin(self.cohort.lesions)).groupby("bag")

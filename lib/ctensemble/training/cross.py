@@ -100,7 +100,7 @@ def _fit_folds(
             raise InputError(
                 f'{bare[0]} has no features to extract. Give it the outputs {{"logits": ..., "features": ...}}.'
             )
-        parts = [bags.bounded(part) if bags else part for part in (rows, *rows.inner_folds())]
+        parts = bags.parts(rows) if bags else [rows, *rows.inner_folds()]
         folds.append((parts, len(own)))
         jobs += [part.job(one, scored(part)) for part in parts for one in own]
     jobs, images = bags.marked(jobs) if bags else jobs, cache((bags or cohort).images)

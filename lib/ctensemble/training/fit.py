@@ -61,8 +61,8 @@ def rescore(job: Job, inputs: Inputs, weights: Weights) -> np.ndarray:
 
 def _teach(job: Job, marks: Marks, inputs: Activations) -> Trained:
     start, started = job.start, time.perf_counter()
-    teach, tensors = revived(start.schedule.optimizer, start.code), [inputs.of(row) for row in job.train]
-    weights = taught(teach, start.network, job.train_labels, marks, tensors, start.schedule.seed)
+    teach, seed = revived(start.schedule.optimizer, start.code), start.schedule.seed
+    weights = taught(teach, start.network, job.train_labels, marks, lambda place: inputs.of(job.train[place]), seed)
     return Trained(weights, seconds=time.perf_counter() - started)
 
 

@@ -36,8 +36,11 @@ class FoldRows:
     @cached_property
     def chooses(self) -> bool:
         """An epoch, a penalty or a setting that wins on one or two patients has won by chance."""
-        groups = groups_in_rarest_class(self.held[self.is_validation], self.cohort.classes)
-        return as_published(self.fold.protocol) or groups >= FEWEST_TO_CHOOSE
+        return self._has(FEWEST_TO_CHOOSE)
+
+    def _has(self, groups: int) -> bool:
+        found = groups_in_rarest_class(self.held[self.is_validation], self.cohort.classes)
+        return as_published(self.fold.protocol) or found >= groups
 
     @cached_property
     def rare(self) -> bool:
@@ -56,9 +59,9 @@ class FoldRows:
         train, validation = self.cohort.labels[self.train], self.cohort.labels[self.validation]
         return Job(start, self.train, train, self.validation, validation, scored, self.rare, self.chooses)
 
-    def inner_folds(self) -> Iterator["FoldRows"]:
+    def inner_folds(self, enough: int = FEWEST_TO_CHOOSE) -> Iterator["FoldRows"]:
         """Where validation is thin, a cross-validation of the training rows gives more to calibrate on."""
-        if self.chooses:
+        if self._has(enough):
             return
         table = by_patient_label(self.cohort.table.iloc[self.train], self.cohort.positive)
         if (count := min(INNER_FOLDS, groups_in_rarest_class(table, self.cohort.classes))) < 2:

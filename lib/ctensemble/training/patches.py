@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -44,10 +45,10 @@ class Patches:
     lesion: np.ndarray
     bag: np.ndarray
     random: np.random.Generator
-    features: Sequence[np.ndarray]  # each slice's frozen map, shaped (row, column, channel)
+    features: Callable[[int], np.ndarray]  # a slice's frozen map, shaped (row, column, channel)
 
     def _flat(self, place: int) -> np.ndarray:
-        return self.features[place].reshape(self.inside.shape[1], -1)
+        return self.features(place).reshape(self.inside.shape[1], -1)
 
     def take(self, which: np.ndarray, most: int) -> np.ndarray:
         """The features of the patches that `which` marks; a random sample, if they are too many."""
@@ -59,9 +60,11 @@ class Patches:
         return np.concatenate([self._flat(0)[:0], *parts], dtype=np.float32)
 
     def scores(self, weights: np.ndarray) -> np.ndarray:
-        """Each patch's features times `weights`."""
-        weights = weights.astype(np.float32)
-        return np.stack([self._flat(place).astype(np.float32) @ weights for place in range(len(self.bag))])
+        """Each patch's features times `weights`. Paintings are skipped, and score minus infinity."""
+        weights, scores = weights.astype(np.float32), np.full(self.inside.shape, -np.inf, np.float32)
+        for place in np.flatnonzero(~self.painted):
+            scores[place] = self._flat(place).astype(np.float32) @ weights
+        return scores
 
     def top(self, scores: np.ndarray, among: np.ndarray, slices: int, patches: int) -> np.ndarray:
         """Marks the highest patches of each bag's highest slices, of those that `among` marks."""
@@ -79,7 +82,7 @@ def taught(
     network: Network,
     labels: np.ndarray,
     marks: Marks,
-    tensors: Sequence[Sequence[np.ndarray]],
+    tensors: Callable[[int], Sequence[np.ndarray]],
     seed: int,
 ) -> Weights:
     """Each trained layer is a dense one on a frozen map. A control's logit stays at zero."""
@@ -87,10 +90,10 @@ def taught(
     for node in (node for node in network.tail if network.layers[node.layer].trains):
         config = network.layers[node.layer].config
         at = network.cut.index(node.inputs[0]) if node.inputs[0] in network.cut else None
-        if at is None or config["class_name"] != "Dense" or tensors[0][at].ndim != 3:
+        if at is None or config["class_name"] != "Dense" or tensors(0)[at].ndim != 3:
             raise InputError("A detector's trained layers must be dense ones, each directly on a frozen feature map.")
-        maps = [own[at] for own in tensors]
-        *grid, channels = maps[0].shape
+        maps = partial(lambda at, place: tensors(place)[at], at)
+        *grid, channels = maps(0).shape
         inside, lesion = _shares(marks.inside, grid), np.zeros((len(labels), np.prod(grid)), np.float32)
         lesion[marks.masked] = _shares(marks.lesion, grid)
         kernel = np.zeros((channels + 1, config["config"]["units"]), np.float32)
