@@ -138,7 +138,8 @@ def _named(pairs: list[str] | None, command: str, known: tuple[str, ...]) -> dic
 
 @app.command()
 def compare(
-    run: Annotated[list[str] | None, typer.Argument(help="Run folders, or folders of them.")] = None, out: Out = None
+    run: Annotated[list[str] | None, typer.Argument(help="Folders from run and predict, or folders of them.")] = None,
+    out: Out = None,
 ) -> None:
     """Put runs side by side on one page."""
     _execute([("compare", {"runs": run, "out": out})])

@@ -40,8 +40,8 @@ def columns_as_dots(table: pd.DataFrame, names: Sequence[str], series: Sequence[
     return dots(rows.melt("row", list(series), "series").dropna(), "row", "series", label)
 
 
-def comparison(tables: Mapping[str, pd.DataFrame]) -> Figure:
-    """A panel of accuracies for each cohort, on one scale and with one legend."""
+def comparison(tables: Mapping[str, pd.DataFrame], metric: str = "accuracy", chance: float | None = None) -> Figure:
+    """A panel of scores for each cohort, on one scale and with one legend."""
     heights = [0.9 + 0.36 * table["row"].nunique() for table in tables.values()]
     figure = Figure((9, sum(heights) + 0.6), layout="constrained")
     axes = figure.subplots(len(tables), sharex=True, squeeze=False, height_ratios=heights)[:, 0]
@@ -51,6 +51,8 @@ def comparison(tables: Mapping[str, pd.DataFrame]) -> Figure:
         dots(table, "row", "series", "", ax, kinds).set_title(title, loc="left", fontweight="bold")
         entries |= {str(line.get_label()): line for line in ax.lines}
         ax.legend().remove()
-    axes[-1].set_xlabel("accuracy, with its 95% interval")
+        if chance is not None:
+            ax.axvline(chance, color="0.5", linestyle=":")
+    axes[-1].set_xlabel(f"{metric}, with its 95% interval")
     figure.legend(handles=entries.values(), loc="outside upper center", ncols=4)
     return figure

@@ -15,7 +15,7 @@ from ctensemble.models.weights import Weights
 from ctensemble.readers.pictures import resize
 
 SIZE = 192
-BATCH = 2  # the gradient tape holds every layer's output
+BATCH_PIXELS = 2 * 300**2  # the gradient tape holds every layer's output
 METHODS = ("Grad-CAM", "Grad-CAM++")
 SALIENCY = "Gradient saliency"
 TAP = "last-map"
@@ -42,7 +42,8 @@ class Explainer:
         classes, method = self.model.output.shape[-1], method_for(self._network, method)
         # A class's logit less the mean of all: evidence for it over the others, which is what softmax uses.
         contrasts = np.eye(classes, dtype=np.float32)[list(targets)] - np.float32(1 / classes)
-        parts = [slice(start, start + BATCH) for start in range(0, len(pixels), BATCH)]
+        batch = int(np.clip(BATCH_PIXELS // pixels[0].size, 1, 2))
+        parts = [slice(start, start + batch) for start in range(0, len(pixels), batch)]
         with warnings.catch_warnings(action="ignore"):  # tf-keras-vis uses deprecated SciPy and Keras calls
             raw = np.concatenate([self._raw(pixels[part], contrasts[part], method) for part in parts])
         return scaled(np.stack([resize(one.astype(np.float32), SIZE) for one in raw]))

@@ -18,6 +18,7 @@ from ctensemble.runs.compare import Named, data_name, open_runs
 from ctensemble.runs.folder import Files, OutputFolder
 from ctensemble.runs.run import Run, load_run
 from ctensemble.runs.tables import to_csv
+from ctensemble.runs.travel import HOME, elsewhere, predicted_in
 from ctensemble.settings import like
 from ctensemble.storage.files import digest
 
@@ -62,10 +63,15 @@ class ComparePage(Page):
     def __init__(self, parameters: Mapping[str, Any]) -> None:
         library.enter_project()
         given = given_parameters(parameters, ["runs", "out"])
-        self.runs: Named = open_runs(places(given["runs"]) if "runs" in given else phantom_runs())
+        folders = places(given["runs"]) if "runs" in given else phantom_runs()
+        self.runs: Named = open_runs(folders)
+        self.travels, self.left_out = elsewhere(self.runs, predicted_in(folders))
         facts = [run.info for run in self.runs.values()]
         self.folder = OutputFolder.of(
-            given.get("out"), "compare", "compare", digest(sorted(info["identity"] for info in facts))
+            given.get("out"),
+            "compare",
+            "compare",
+            digest(sorted(info["identity"] for info in facts), sorted(self.travels["value"])),
         )
         super().__init__("Runs", synthetic=any(info["data"]["synthetic"] for info in facts), namespace=parameters)
 
@@ -76,6 +82,8 @@ class ComparePage(Page):
             + " (inferred groups)" * run.info["data"]["inferred"]
             for name, run in self.runs.items()
         ]
+        away = self.travels[self.travels["tested"] != HOME].to_dict("records")
+        lines += [f"{row['run']}: AUC {score_text(row)} for images, {row['tested']}" for row in away]
         self.publish(self.folder, "<h2>The answer</h2>" + html.bullets(lines), {"runs": list(self.runs)})
 
 

@@ -22,6 +22,7 @@ Named = dict[str, Run]
 def open_runs(folders: Sequence[str | Path]) -> Named:
     """Run folders, or folders of them, each named for its notebook and for the settings that set it apart."""
     paths = [Path(folder).expanduser() for folder in folders]
+    paths = [path for path in paths if not (path / "predict.json").exists()] or paths  # `travel` reads those
     found = [run for path in paths for run in sorted(marker.parent for marker in path.glob("*/run.json")) or [path]]
     runs = list({run.info["identity"]: run for run in map(load_run, found)}.values())
     named: Named = {}

@@ -62,7 +62,7 @@ class Patches:
     def scores(self, weights: np.ndarray) -> np.ndarray:
         """Each patch's features times `weights`. Paintings are skipped, and score minus infinity."""
         weights, scores = weights.astype(np.float32), np.full(self.inside.shape, -np.inf, np.float32)
-        for place in np.flatnonzero(~self.painted):
+        for place in np.flatnonzero(~self.painted).tolist():
             scores[place] = self._flat(place).astype(np.float32) @ weights
         return scores
 
