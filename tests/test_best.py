@@ -5,17 +5,19 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from ctensemble import load_run, predict
+from ctensemble import InputError, load_run, predict
+from ctensemble.models.backbones import weight_file
 from ctensemble.models.device import keras
 from ctensemble.sources.phantom import Phantom
 from ctensemble.widgets import CaseBrowser
 from factories import command, write_nifti
 
 SLICES, LESION = 6, 4
+DENSITY = {True: 800, False: 300}  # HU added; the stand-in networks can only tell ground glass
 
 
-def write_focal(folder, patients, seed):
-    """Healthy chests, half of which have one patch of ground glass in one slice."""
+def write_focal(folder, patients, seed, solid=True):
+    """Healthy chests, half of which have one round lesion in one slice."""
     rows, (y, x) = [], np.indices((128, 128))
     for patient in range(patients):
         slices, name = Phantom(patients, SLICES, lesions=False, seed=seed).patient(patient), f"s{seed}p{patient}.nii.gz"
@@ -25,15 +27,10 @@ def write_focal(folder, patients, seed):
             centre = np.argwhere(lungs & ((x < 64) == (patient % 4 == 1))).mean(0)
             mask[LESION] = lungs & (np.hypot(y - centre[0], x - centre[1]) < 12)
             write_nifti(folder / "masks" / name, mask)
-        write_nifti(folder / name, (volume + mask * np.int16(300)).clip(-1024))
+        write_nifti(folder / name, (volume + mask * np.int16(DENSITY[solid])).clip(-1024))
         rows.append((name, ["normal", "nodule"][patient % 2], name[:-7]))
     pd.DataFrame(rows, columns=["image", "label", "patient"]).to_csv(folder / "cohort.csv", index=False)
     return folder / "cohort.csv"
-
-
-@pytest.fixture(scope="module")
-def focal(tmp_path_factory):
-    return write_focal(tmp_path_factory.mktemp("focal"), 24, 0)
 
 
 def run_best(data, out, *options):
@@ -41,11 +38,17 @@ def run_best(data, out, *options):
     return load_run(out)
 
 
-def test_one_label_for_a_patient_finds_the_slice_and_the_place_at_home_and_elsewhere(focal, tmp_path):
-    run = run_best(focal, tmp_path / "runs/best")
+def test_one_label_for_a_patient_finds_the_slice_and_the_place_at_home_and_elsewhere(tmp_path):
+    try:
+        weight_file("dinov2_small")
+    except InputError:
+        pytest.skip("needs DINOv2's weights")
+    focal = write_focal(tmp_path / "focal", 24, 0)
+    run = run_best(focal, tmp_path / "runs/best", "-p", "members", "dinov2_small", "-p", "image_size", 140)
     slices = run.tested.select(model="best").table
     truth = (slices["label"] == "nodule") & slices["image"].str.endswith(f"#{LESION}")
     assert run.score()["value"] > 0.9 and roc_auc_score(truth, slices["p_nodule"]) > 0.95
+    assert {decision.pooling for decision in run.decisions.values()} == {"top tenth, or three"}
     assert set(pd.read_csv(run.folder / "peaks.csv")["image"]) == set(slices["image"])
     tables = {path.stem: pd.read_csv(path) for path in (run.folder / "tables").iterdir()}
     assert not tables["ablation"]["model"].str.contains("paintings").any()
@@ -71,8 +74,8 @@ def test_one_label_for_a_patient_finds_the_slice_and_the_place_at_home_and_elsew
     assert "lack new, labelled scans" in (tmp_path / "page/report.html").read_text(encoding="utf-8")
 
 
-def test_any_region_with_masks_and_a_backbone_that_ends_in_a_vector(focal, tmp_path):
-    layers = keras.layers
+def test_any_region_with_masks_and_a_backbone_that_ends_in_a_vector(tmp_path):
+    layers, focal = keras.layers, write_focal(tmp_path / "focal", 24, 0, solid=False)
     stack = [keras.Input((32, 32, 3)), layers.Rescaling(1 / 255), layers.Conv2D(4, 3), layers.GlobalMaxPooling2D()]
     keras.Sequential(stack).save(tmp_path / "mine.keras")
     options = "-p", "region", "any", "-p", "members", f"tiny_a,{tmp_path / 'mine.keras'}"

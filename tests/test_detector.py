@@ -1,7 +1,6 @@
 """The patch detector: its paintings, its bags, users' masks, and what it says of where it looks."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -12,8 +11,6 @@ from scipy import ndimage
 
 from ctensemble import (
     InputError,
-    Member,
-    Schedule,
     classify_features,
     cross_predict,
     load_cohort,
@@ -23,34 +20,14 @@ from ctensemble import (
 )
 from ctensemble.data.images import Images
 from ctensemble.data.preprocess import Preprocessing
-from ctensemble.recipe import load_recipe
 from ctensemble.sources.phantom import Phantom
 from ctensemble.training import bags
 from ctensemble.training.folds import fold_rows
 from ctensemble.training.patches import Patches
-from factories import defined_in, phantom_cohort, picture, save, volume, write_nifti
+from detectors import NOTEBOOK, detector, detector_outputs, mean_difference, square
+from factories import phantom_cohort, picture, save, volume, write_nifti
 
-NOTEBOOK = defined_in("best", recipe=load_recipe("best", "demo"))
 SEEDS = st.integers(0, 2**31)
-
-
-def square(picture, lungs, random):
-    where = np.zeros(picture.shape, bool)
-    where[100:160, 60:120] = True
-    return picture + where * random.uniform(40, 90), where
-
-
-def mean_difference(patches):
-    ill = patches.take((patches.lesion > 0.5) & (patches.ill | patches.painted), 500)
-    return ill.mean(0) - patches.take(patches.masked & (patches.lesion == 0), 500).mean(0), 0.0
-
-
-def detector(teach=mean_difference):
-    return Member("tiny_a", partial(NOTEBOOK["build"], "tiny_a"), Schedule(teach))
-
-
-def outputs(cohort, splits):
-    return train_detectors([detector()], cohort, splits, square, 8)[0].results[0][1]
 
 
 @given(SEEDS)
@@ -104,9 +81,9 @@ def test_a_fold_paints_its_own_controls_and_never_reads_another_rows_mask():
         images = cohort.table["image"][rows]
         return replace(cohort, lesions={name: np.packbits(Phantom(24, 2).truth(name).lesions) for name in images})
 
-    plain = outputs(cohort, splits)
-    np.testing.assert_array_equal(outputs(masked(fold.held_rows), splits), plain)
-    assert not np.array_equal(outputs(masked(fold.train), splits), plain)
+    plain = detector_outputs(cohort, splits)
+    np.testing.assert_array_equal(detector_outputs(masked(fold.held_rows), splits), plain)
+    assert not np.array_equal(detector_outputs(masked(fold.train), splits), plain)
 
 
 def test_a_fit_is_cached_until_its_teacher_or_painter_changes():

@@ -9,10 +9,12 @@ import time
 from contextlib import ExitStack
 
 import keras
+import numpy as np
 import pandas as pd
 import pytest
 
 from ctensemble import Member, Schedule, backbone, cross_predict, load_run, split, use_scheduler
+from detectors import detector_outputs
 from factories import TINY, command, phantom_cohort
 
 
@@ -76,7 +78,9 @@ class Halved(keras.Layer):
         return x / 2
 
 
-def test_a_layer_and_a_loss_of_ones_own_reach_the_workers(cluster, empty_cache, tmp_path, monkeypatch):
+def test_a_layer_a_loss_and_a_detectors_teacher_of_ones_own_reach_the_workers(
+    cluster, empty_cache, tmp_path, monkeypatch
+):
     def build(classes):
         return keras.Sequential(
             [backbone("tiny_a", 32, 0), Halved(), keras.layers.Flatten(), keras.layers.Dense(classes)]
@@ -84,7 +88,8 @@ def test_a_layer_and_a_loss_of_ones_own_reach_the_workers(cluster, empty_cache, 
 
     def trained():
         cohort, schedule = phantom_cohort(16, 2), Schedule(epochs=2, loss=lambda truth, scores: (truth - scores) ** 2)
-        return cross_predict([Member("own", build, schedule)], cohort, split(cohort, 1)).probabilities
+        predictions = cross_predict([Member("own", build, schedule)], cohort, split(cohort, 1))
+        return np.r_[predictions.probabilities.ravel(), detector_outputs(cohort, split(cohort, 1)).ravel()]
 
     use_scheduler(cluster[0])
     try:

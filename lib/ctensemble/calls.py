@@ -10,6 +10,7 @@ from ctensemble.errors import InputError
 
 FLOOR = 1e-7  # probabilities are saved to eight places
 POOLINGS = {"mean": 1.0, "top quarter": 0.25, "top tenth": 0.1, "highest": 0.0}  # the share of slices that counts
+DETECTORS = "top tenth, or three"  # whichever is more: the highest of a few slices would only count them
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,8 @@ def pool(probabilities: np.ndarray, unit: np.ndarray, pooling: str, positive: in
     if positive is not None:
         order = np.lexsort((-probabilities[:, positive], unit))
         rank = np.arange(len(unit)) - (sizes.cumsum() - sizes)[unit[order]]
-        counted[order] = rank < np.maximum(1, np.round(POOLINGS[pooling] * sizes))[unit[order]]
+        fewest, share = (3, 0.1) if pooling == DETECTORS else (1, POOLINGS[pooling])
+        counted[order] = rank < np.maximum(fewest, np.round(share * sizes))[unit[order]]
     totals = np.stack([np.bincount(unit, counted * column) for column in probabilities.T], axis=1)
     return totals / np.bincount(unit, counted)[:, None]
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from ctensemble.calls import POOLINGS, Aim, Call, Decision, called, pool
+from ctensemble.calls import DETECTORS, POOLINGS, Aim, Call, Decision, called, pool
 from ctensemble.decisions.calibration import calibrate, cutoffs, fewest_groups, weighted_to
 from ctensemble.predictions import Fold, Predictions, scored, units_of
 from ctensemble.protocols import FOLD, as_published
@@ -32,27 +32,30 @@ def prevalences(predictions: Predictions, labels: pd.Series) -> dict[Fold, Preva
     return found
 
 
-def usual_pooling(truth: np.ndarray, patient: np.ndarray, patient_truth: np.ndarray, detects: bool = False) -> str:
-    """Where slices have labels of their own, or a detector seeks lesions, a few slices make the patient positive."""
-    return "top tenth" if detects or (truth != patient_truth[patient]).any() else "mean"
+def usual_pooling(truth: np.ndarray, patient: np.ndarray, patient_truth: np.ndarray) -> str:
+    """Where slices have labels of their own, a few of them make the patient positive."""
+    return "top tenth" if (truth != patient_truth[patient]).any() else "mean"
 
 
 def choose(rows: Predictions, prevalence: Prevalence, aim: Aim, detects: bool = False) -> Decision:
-    """One model's decision, from rows of one training part that it did not train on."""
+    """One model's decision, from rows of one training part that it did not train on.
+
+    A detector always pools the top slices. A mean may suit its cohort, and would miss a small lesion in a new volume.
+    """
     truth, positive = rows.truth, rows.positive_index
     patient, group = pd.factorize(rows.table["patient"])[0], pd.factorize(rows.table["group"])[0]
     of_images = np.array(prevalence["image"])
     even = np.full(len(of_images), 1 / len(of_images))  # neutral for a model that weighs its classes
     image = call_for(rows.probabilities, truth, group, of_images, aim, positive, [of_images, even])
     if np.bincount(patient).max() == 1 and prevalence["image"] == prevalence["patient"]:
-        return Decision(image, replace(image, slope=1.0, biases=None), "mean", prevalence)
+        return Decision(image, replace(image, slope=1.0, biases=None), DETECTORS if detects else "mean", prevalence)
 
     slices, labels, shares = (
         image.calibrated(rows.probabilities),
         rows.truth_of(patient),
         np.array(prevalence["patient"]),
     )
-    group, usual = group[np.unique(patient, return_index=True)[1]], usual_pooling(truth, patient, labels, detects)
+    group, usual = group[np.unique(patient, return_index=True)[1]], usual_pooling(truth, patient, labels)
 
     def tried(pooling: str) -> tuple[float, str, Call]:
         pooled = pool(slices, patient, pooling, positive)
@@ -61,7 +64,7 @@ def choose(rows: Predictions, prevalence: Prevalence, aim: Aim, detects: bool = 
         return -weighted_to(labels, shares) @ np.log(stated + 1e-12) - MARGIN * (pooling == usual), pooling, call
 
     free = positive is not None and fewest_groups(labels, group, len(shares)) >= FEWEST_FOR_POOLING
-    _, pooling, call = min(map(tried, POOLINGS if free else [usual]))
+    _, pooling, call = min(map(tried, [DETECTORS] if detects else POOLINGS if free else [usual]))
     return Decision(image, call, pooling, prevalence)
 
 

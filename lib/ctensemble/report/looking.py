@@ -48,7 +48,7 @@ def what_it_looks_at(page: Page, run: Run, models: Sequence[str], paint: Paint) 
     lines: list[str] = []
     if cohort.lungs:
         metrics = summarise(probes.without_lungs(run, cohort, models), ["image"])
-        caption = "AUC on test slices, each patient's most suspicious first. With no lungs to see, 0.5 is honest."
+        caption = "AUC on the test patients' most suspicious slices. With no lungs to see, 0.5 is honest."
         page.table(
             "lungs-blanked",
             tables.wide(metrics, ["auc"], ["model", "experiment"])
@@ -110,9 +110,9 @@ def against_masks(page: Page, run: Run, cohort: Cohort, rows: pd.DataFrame, maps
         return
     rows, lines = rows.sample(min(len(rows), MOST_FOR_MASKS), random_state=0).sort_index(), []
     for name, heats in _heats(run, cohort, rows, maps).items():
-        each = [agreement(cohort, row, own, 0.5) for row, own in zip(cohort.rows(rows["image"]), heats, strict=True)]
+        each = [agreement(cohort, row, own) for row, own in zip(cohort.rows(rows["image"]), heats, strict=True)]
         lines.append((name, *np.mean(each, axis=0), len(rows)))
-    caption = "Against the masks, by slice. Dice takes a detector above even odds, and other heat above half its peak."
+    caption = "Against the masks, by slice. Dice takes the heat above half its peak."
     page.table("against-masks", pd.DataFrame(lines, columns=["heat", "peak in a lesion", "dice", "n"]), caption)
 
 
@@ -121,7 +121,7 @@ def strongest(page: Page, where: pd.DataFrame) -> None:
     top = where.sort_values("log_odds", ascending=False, kind="stable").drop_duplicates("patient").head(FINDINGS)
     top = top.assign(slice=top["image"].str.extract(r"#(\d+)$")[0]).dropna(axis=1, how="all").fillna("")
     caption = "The strongest findings, one for a patient, in pixels from the top left. peaks.csv has every slice's."
-    page.table("findings", top, caption)
+    page.table("findings", top[[*top.columns.drop("image"), "image"]], caption)
 
 
 def findings(page: Page, run: Run) -> None:

@@ -175,7 +175,7 @@ def show_heat(
     method, beside = heat_method(run), ""
     if run.detects:
         shown = {method: maps[run.model], "detector": ensemble_maps(run, fold, cohort, rows, [], DETECTOR)[run.model]}
-        beside = " The detector's map shows the probability of a lesion, whatever the class."
+        beside = " The detector's map shows what looks like a lesion, whatever the class."
     titles = [f"{_name(page, image)}\nheat for {name}" for image, name in zip(images, classes, strict=True)]
     figure = galleries.heat_grid(cohort.images(heat.SIZE).pixels(rows), shown, titles)
     caption = f"{method} from fold {fold.fold} ({run.protocol}). Bright marks what counts towards the class.{beside}"

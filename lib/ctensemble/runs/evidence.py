@@ -52,10 +52,10 @@ def peaks(cohort: Cohort, images: Iterable[str], maps: np.ndarray) -> pd.DataFra
     return names.join(pd.DataFrame(found, columns=["x", "y", "log_odds"]))
 
 
-def agreement(cohort: Cohort, row: int, heat: np.ndarray, threshold: float) -> tuple[bool, float]:
-    """Whether the peak lies in a lesion, and Dice above the threshold. What the crop cut off counts as missed."""
+def agreement(cohort: Cohort, row: int, heat: np.ndarray) -> tuple[bool, float]:
+    """Whether the peak lies in a lesion, and Dice above half the peak. What the crop cut off counts as missed."""
     truth, box = cohort.lesion(row), cohort.box(row)
     whole = np.full(truth.shape, -np.inf, np.float32)
     whole[box] = stretched(heat, *whole[box].shape)
-    found = whole > threshold
+    found = whole > whole.max() / 2
     return bool(truth.flat[whole.argmax()]), 2 * (found & truth).sum() / (found.sum() + truth.sum())

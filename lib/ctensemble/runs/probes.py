@@ -25,10 +25,12 @@ UNSEEN = 2**31  # a seed that no training painting has
 
 
 def sample(run: Run, most: int = MOST_SLICES) -> pd.DataFrame:
-    """Test slices, spread over the patients. Of a patient's, the most suspicious: a lesion may be in few of them."""
+    """Test slices, spread over the patients. Of a patient's, the most suspicious tenth: a lesion may be in few."""
     rows = run.tested.select(model=run.model, repeat=1)
     table = rows.table.assign(suspicion=rows.probabilities[:, run.diseases].sum(1)).sample(frac=1, random_state=0)
-    turn = table.groupby(["patient", "label"])["suspicion"].rank(method="first", ascending=False)
+    bags = table.groupby(["patient", "label"])["suspicion"]
+    turn = bags.rank(method="first", ascending=False)
+    turn = turn[turn <= np.ceil(bags.transform("size") / 10)]
     table = table.loc[turn.sort_values(kind="stable").index]
     return table.groupby("label").head(most // len(rows.classes))
 
