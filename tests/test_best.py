@@ -17,7 +17,7 @@ DENSITY = {True: 800, False: 300}  # HU added; the stand-in networks can only te
 
 
 def write_focal(folder, patients, seed, solid=True):
-    """Healthy chests, half of which have one round lesion in one slice."""
+    """Healthy chests, half of which have one round lesion in three slices."""
     rows, (y, x) = [], np.indices((128, 128))
     for patient in range(patients):
         slices, name = Phantom(patients, SLICES, lesions=False, seed=seed).patient(patient), f"s{seed}p{patient}.nii.gz"
@@ -25,7 +25,7 @@ def write_focal(folder, patients, seed, solid=True):
         mask = np.zeros(volume.shape, np.uint8)
         if patient % 2:
             centre = np.argwhere(lungs & ((x < 64) == (patient % 4 == 1))).mean(0)
-            mask[LESION] = lungs & (np.hypot(y - centre[0], x - centre[1]) < 12)
+            mask[LESION - 1 :] = lungs & (np.hypot(y - centre[0], x - centre[1]) < 12)
             write_nifti(folder / "masks" / name, mask)
         write_nifti(folder / name, (volume + mask * np.int16(DENSITY[solid])).clip(-1024))
         rows.append((name, ["normal", "nodule"][patient % 2], name[:-7]))
@@ -46,7 +46,7 @@ def test_one_label_for_a_patient_finds_the_slice_and_the_place_at_home_and_elsew
     focal = write_focal(tmp_path / "focal", 24, 0)
     run = run_best(focal, tmp_path / "runs/best", "-p", "members", "dinov2_small", "-p", "image_size", 140)
     slices = run.tested.select(model="best").table
-    truth = (slices["label"] == "nodule") & slices["image"].str.endswith(f"#{LESION}")
+    truth = (slices["label"] == "nodule") & slices["image"].str.contains("#[345]")
     assert run.score()["value"] > 0.9 and roc_auc_score(truth, slices["p_nodule"]) > 0.95
     assert {decision.pooling for decision in run.decisions.values()} == {"top tenth, or three"}
     assert set(pd.read_csv(run.folder / "peaks.csv")["image"]) == set(slices["image"])
@@ -62,7 +62,7 @@ def test_one_label_for_a_patient_finds_the_slice_and_the_place_at_home_and_elsew
     result = predict(run, other, lesion_masks=other.parent / "masks", out=tmp_path / "runs/away")
     for peak in result.peaks[result.peaks["image"].str.contains(rf"p[1357]\.nii\.gz#{LESION}")].itertuples():
         where = np.argwhere(result.cohort.lesion(result.cohort.rows([peak.image])[0])).mean(0)
-        assert np.hypot(peak.y - where[0], peak.x - where[1]) < 12
+        assert np.hypot(peak.y - where[0], peak.x - where[1]) < 12 + 6  # its radius, and half a patch
     scored = pd.read_csv(result.folder / "tables/against-masks.csv")
     assert scored["heat"].tolist() == ["The detector's map", "Grad-CAM"] and scored["peak in a lesion"][0] >= 0.75
 
@@ -83,6 +83,6 @@ def test_any_region_with_masks_and_a_backbone_that_ends_in_a_vector(tmp_path):
     assert run.preparation.segmenter is None and run.detects and "mine-deep" in run.members
     assert run.score(model="tiny_a-deep")["value"] > 0.8
     assert not any("had no effect" in remark for remark in run.info["remarks"])
-    assert pd.read_csv(run.folder / "tables/against-masks.csv")["n"].tolist() == [12, 12]
+    assert pd.read_csv(run.folder / "tables/against-masks.csv")["n"].tolist() == [36, 36]
     assert str(focal.parent) not in (run.folder / "report.html").read_text(encoding="utf-8")
     assert len(predict(run, focal.parent / "s0p1.nii.gz", out=tmp_path / "out").peaks) == SLICES

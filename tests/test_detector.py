@@ -43,7 +43,7 @@ def test_opacities_are_painted_in_the_lungs_and_only_brighten(seed):
 def test_tissue_is_painted_where_there_is_some():
     random, plain = np.random.default_rng(0), np.pad(np.full((200, 200), 100, np.uint8), 54)
     painted, lesion = NOTEBOOK["paint_tissue"](plain, None, random)
-    assert (painted - plain)[lesion].min() > 5 and plain[lesion].mean() > 95
+    assert (painted - plain)[lesion].min() > 5 and ndimage.binary_dilation(plain > 0)[lesion].all()
     assert not NOTEBOOK["paint_tissue"](plain * 0, None, random)[1].any()
 
 
