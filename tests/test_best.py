@@ -17,7 +17,7 @@ DENSITY = {True: 800, False: 300}  # HU added; the stand-in networks can only te
 
 
 def write_focal(folder, patients, seed, solid=True):
-    """Healthy chests, half of which have one round lesion in three slices."""
+    """Healthy chests, half of which have one round lesion in one slice."""
     rows, (y, x) = [], np.indices((128, 128))
     for patient in range(patients):
         slices, name = Phantom(patients, SLICES, lesions=False, seed=seed).patient(patient), f"s{seed}p{patient}.nii.gz"
@@ -25,7 +25,7 @@ def write_focal(folder, patients, seed, solid=True):
         mask = np.zeros(volume.shape, np.uint8)
         if patient % 2:
             centre = np.argwhere(lungs & ((x < 64) == (patient % 4 == 1))).mean(0)
-            mask[LESION - 1 :] = lungs & (np.hypot(y - centre[0], x - centre[1]) < 12)
+            mask[LESION] = lungs & (np.hypot(y - centre[0], x - centre[1]) < 12)
             write_nifti(folder / "masks" / name, mask)
         write_nifti(folder / name, (volume + mask * np.int16(DENSITY[solid])).clip(-1024))
         rows.append((name, ["normal", "nodule"][patient % 2], name[:-7]))
@@ -46,9 +46,9 @@ def test_one_label_for_a_patient_finds_the_slice_and_the_place_at_home_and_elsew
     focal = write_focal(tmp_path / "focal", 24, 0)
     run = run_best(focal, tmp_path / "runs/best", "-p", "members", "dinov2_small", "-p", "image_size", 140)
     slices = run.tested.select(model="best").table
-    truth = (slices["label"] == "nodule") & slices["image"].str.contains("#[345]")
+    truth = (slices["label"] == "nodule") & slices["image"].str.contains(f"#{LESION}")
     assert run.score()["value"] > 0.9 and roc_auc_score(truth, slices["p_nodule"]) > 0.95
-    assert {decision.pooling for decision in run.decisions.values()} == {"top tenth, or three"}
+    assert {decision.pooling for decision in run.decisions.values()} == {"highest"}
     assert set(pd.read_csv(run.folder / "peaks.csv")["image"]) == set(slices["image"])
     tables = {path.stem: pd.read_csv(path) for path in (run.folder / "tables").iterdir()}
     assert not tables["ablation"]["model"].str.contains("paintings").any()
@@ -78,11 +78,11 @@ def test_any_region_with_masks_and_a_backbone_that_ends_in_a_vector(tmp_path):
     layers, focal = keras.layers, write_focal(tmp_path / "focal", 24, 0, solid=False)
     stack = [keras.Input((32, 32, 3)), layers.Rescaling(1 / 255), layers.Conv2D(4, 3), layers.GlobalMaxPooling2D()]
     keras.Sequential(stack).save(tmp_path / "mine.keras")
-    options = "-p", "region", "any", "-p", "members", f"tiny_a,{tmp_path / 'mine.keras'}"
+    options = "-p", "region", "any", "-p", "window", "-600,1500", "-p", "members", f"tiny_a,{tmp_path / 'mine.keras'}"
     run = run_best(focal, tmp_path / "run", *options, "-p", "lesion_masks", focal.parent / "masks")
     assert run.preparation.segmenter is None and run.detects and "mine-deep" in run.members
     assert run.score(model="tiny_a-deep")["value"] > 0.8
     assert not any("had no effect" in remark for remark in run.info["remarks"])
-    assert pd.read_csv(run.folder / "tables/against-masks.csv")["n"].tolist() == [36, 36]
+    assert pd.read_csv(run.folder / "tables/against-masks.csv")["n"].tolist() == [12, 12]
     assert str(focal.parent) not in (run.folder / "report.html").read_text(encoding="utf-8")
     assert len(predict(run, focal.parent / "s0p1.nii.gz", out=tmp_path / "out").peaks) == SLICES

@@ -12,7 +12,7 @@ from sklearn.ensemble import RandomForestClassifier
 
 from ctensemble import MeanVote, add_ensemble, cross_predict, split
 from ctensemble.calls import POOLINGS, Aim, called, pool
-from ctensemble.decisions.choosing import call_for, decide, prevalences
+from ctensemble.decisions.choosing import call_for, choose, decide, prevalences
 from ctensemble.predictions import Predictions, scored
 from ctensemble.stats.summary import summarise
 from factories import CLASSES, phantom_cohort, predictions_of, tiny
@@ -99,8 +99,23 @@ def test_pooling_is_the_mean_of_the_highest(seed, pooling):
     unit = random.permutation(np.arange(6).repeat(random.integers(1, 40, 6)))
     scores = random.random(len(unit))
     own = [np.sort(scores[unit == one])[::-1] for one in range(6)]
-    expected = [one[: max(1, round(POOLINGS[pooling] * len(one)))].mean() for one in own]
-    np.testing.assert_allclose(pool(np.c_[1 - scores, scores], unit, pooling, 1)[:, 1], expected)
+    share, fewest = POOLINGS[pooling]
+    expected = [one[: max(fewest, round(share * len(one)))].mean() for one in own]
+    np.testing.assert_allclose(pool(np.c_[1 - scores, scores], unit, pooling, [1])[:, 1], expected)
+
+
+@pytest.mark.parametrize("classes", [("normal", "nodule"), ("normal", "nodule", "pneumonia")])
+@pytest.mark.parametrize("detects", [False, True])
+def test_a_lesion_in_one_slice_of_twenty_is_found_whatever_the_classes(classes, detects):
+    random, patient = np.random.default_rng(0), np.arange(90).repeat(20)
+    truth, count = patient % len(classes), len(classes)
+    shown = np.eye(count)[np.where(np.arange(len(patient)) % 20 == 7, truth, 0)]
+    logits = 3 * shown + random.normal(0, 0.3, (len(patient), count)) + random.normal(0, 0.4, (90, count))[patient]
+    table = pd.DataFrame({"patient": patient, "group": patient, "label": np.take(classes, truth)})
+    rows = Predictions(scored(table, softmax(logits, 1), classes), classes, "nodule" if count == 2 else None)
+    decision = choose(rows, dict.fromkeys(["image", "patient"], [1 / count] * count), Aim(), detects)
+    pooled = decision.pooled(decision.image.calibrated(rows.probabilities), patient, rows.diseases)
+    assert decision.pooling == "highest" and (pooled.argmax(1) == truth[::20]).mean() > 0.95
 
 
 def test_a_rare_one_of_three_classes_is_found_and_raw_cutoffs_give_the_same_calls():

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import secrets
 import shutil
 import socket
@@ -11,11 +12,14 @@ import urllib.request
 from contextlib import suppress
 
 import nbformat
+import pandas as pd
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from ctensemble import library, load_run
+from ctensemble import MeanVote, Plan, add_ensemble, cross_predict, library, load_cohort, load_run, save_run, split
+from ctensemble.figures.curves import point_metrics
 from ctensemble.widgets import CaseBrowser, FusionExplorer, ThresholdExplorer
+from factories import tiny
 
 
 def test_equal_weights_give_the_runs_own_score_and_test_rows_are_marked(finished):
@@ -34,7 +38,24 @@ def test_every_option_of_every_control_draws(finished, kind):
         for index in range(min(5, len(getattr(control, "options", ())))):
             control.index = index
             assert "<img" in explorer.view.value
-            assert "MRN0" not in explorer.view.value.rpartition('">')[2]
+            labels = [str(one) for one in getattr(control, "_options_labels", ())]
+            assert "MRN0" not in re.sub(r"base64,[^\"]+", "", explorer.view.value) + "".join(labels)
+
+
+def test_the_browser_opens_on_the_worst_slice_and_every_repeat_can_be_seen(manifest, tmp_path):
+    cohort = load_cohort(manifest)
+    singles = cross_predict([tiny(), tiny("tiny_b")], cohort, split(cohort, Plan(2, repeats=2)))
+    run = load_run(save_run(add_ensemble(singles, "vote", MeanVote()), tmp_path).folder)
+    browser, fusion, key = CaseBrowser(run), FusionExplorer(run), pd.read_csv(tmp_path / "pseudonyms.csv")
+    fusion.choice.test.value = True
+    for repeat in 1, 2:
+        browser.repeat.value = fusion.choice.repeat.value = repeat
+        rows = run.tested.select(model="vote", repeat=repeat)
+        assert f"<td>{point_metrics(rows.at('patient'))['auc']:.3f}</td>" in fusion.view.value
+        beliefs = rows.table.assign(belief=rows.probabilities[range(len(rows.table)), rows.truth]).sort_values("belief")
+        for index, worst in enumerate(beliefs.drop_duplicates("patient")["image"][:6]):
+            browser.patient.index = index
+            assert key["pseudonym"][key["stands for"] == worst].item() in browser.view.value
 
 
 @pytest.fixture
@@ -92,3 +113,13 @@ def test_the_controls_work_in_jupyterlab(lab, finished):
         expect(fusion).to_contain_text("dempster-shafer")
         page.get_by_label("Heat map").select_option("Grad-CAM++")
         expect(cases).to_contain_text("Grad-CAM++ for")
+        expect(cases.locator("td").first).not_to_have_css("padding-left", "0px")
+        stills = page.locator(".ctensemble[class*=still-]")
+        expect(stills).to_have_count(3)
+        assert not any(still.is_visible() for still in stills.all()) and "MRN0" not in page.inner_text("body")
+
+        page.evaluate("window.jupyterapp.commands.execute('docmanager:save')")
+        page.evaluate("window.jupyterapp.shell.currentWidget.sessionContext.shutdown()")
+        page.reload()
+        expect(page.get_by_text("model not found")).to_have_count(3)
+        assert all(still.is_visible() for still in stills.all()) and "model not found" not in page.inner_text("body")

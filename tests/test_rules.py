@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier, VotingClassifier
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
@@ -150,6 +151,15 @@ def test_own_code_opens_compares_and_explores_and_runs_only_when_trusted(manifes
         assert repeats_itself(load_run(run.folder, trust=True), CaseBrowser(run).cohort)
         assert witness.exists()
     command("predict", tmp_path / "layer", manifest, "--trust", "--out", tmp_path / "out")
+
+    assert "--trust" in command("export", tmp_path / "layer", "--out", tmp_path / "export", status=2)
+    command("export", tmp_path / "layer", "--trust", "--no-onnx", "--out", tmp_path / "export")
+    witness.unlink()
+    assert "--trust" in command("predict", tmp_path / "export", manifest, "--out", tmp_path / "again", status=2)
+    assert not witness.exists()
+    command("predict", tmp_path / "export", manifest, "--trust", "--out", tmp_path / "again")
+    own, exported = (pd.read_csv(tmp_path / name / "patients.csv")["p_COVID"] for name in ("out", "again"))
+    np.testing.assert_allclose(own, exported, atol=1e-5)
 
 
 def helper(x):

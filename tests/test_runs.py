@@ -42,7 +42,10 @@ def test_the_run_folder_has_its_public_layout(finished):
         ".html",
         ".ipynb",
         ".png",
+        ".svg",
         ".jpg",
+        ".txt",
+        ".md",
         ".safetensors",
         ".skops",
     }
@@ -197,6 +200,9 @@ def test_a_sweep_is_settled_on_validation_rows(finished, manifest, tmp_path):
         (picked["label"] == picked["predicted"]).mean()
     )
     command("compare", finished, tmp_path / "variant", "--out", tmp_path / "page")
+    answer = readable(tmp_path / "page/report.html").partition("<h2>The answer</h2>")[2]
+    figure = f"is AUC {metrics.set_index('metric')['value']['auc']:.3f}"
+    assert answer.index("The figure to report") < answer.index(figure) < answer.index("<ul>")
     assert {"pairs-1.csv", "sweep-1.csv"} <= {path.name for path in (tmp_path / "page/tables").iterdir()}
 
 

@@ -14,7 +14,7 @@ _NAMES = {
     "protocols": "Plan split",
     "readers.read": "read_scan",
     "runs.run": "load_run",
-    "script": "evaluate predict save_run",
+    "script": "evaluate export predict save_run",
     "study": "Study",
     "training.cluster": "use_scheduler",
     "training.cross": "classify_features cross_predict extract_features train_detectors",

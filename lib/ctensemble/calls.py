@@ -1,5 +1,6 @@
 """How a model's outputs become honest probabilities and calls, for slices and for patients."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,8 +10,13 @@ from scipy.special import softmax
 from ctensemble.errors import InputError
 
 FLOOR = 1e-7  # probabilities are saved to eight places
-POOLINGS = {"mean": 1.0, "top quarter": 0.25, "top tenth": 0.1, "highest": 0.0}  # the share of slices that counts
-DETECTORS = "top tenth, or three"  # whichever is more: the highest of a few slices would only count them
+POOLINGS = {  # the share of the slices that counts, and the fewest
+    "mean": (1.0, 1),
+    "top quarter": (0.25, 1),
+    "top tenth": (0.1, 1),
+    "top tenth, or three": (0.1, 3),
+    "highest": (0.0, 1),
+}
 
 
 @dataclass(frozen=True)
@@ -59,13 +65,12 @@ def cutoffs_at(threshold: float, positive: int) -> list[float]:
     return [threshold, 1 - threshold] if positive == 0 else [1 - threshold, threshold]
 
 
-def pool(probabilities: np.ndarray, unit: np.ndarray, pooling: str, positive: int | None) -> np.ndarray:
-    """For each unit, numbered from 0, the mean of its most suspicious slices."""
-    sizes, counted = np.bincount(unit), np.ones(len(unit))
-    if positive is not None:
-        order = np.lexsort((-probabilities[:, positive], unit))
+def pool(probabilities: np.ndarray, unit: np.ndarray, pooling: str, diseases: Sequence[int]) -> np.ndarray:
+    """For each unit, numbered from 0, the mean of the slices that score highest for any of the `diseases`."""
+    sizes, counted, (share, fewest) = np.bincount(unit), np.ones(len(unit)), POOLINGS[pooling]
+    if share < 1:
+        order = np.lexsort((-probabilities[:, diseases].max(1), unit))
         rank = np.arange(len(unit)) - (sizes.cumsum() - sizes)[unit[order]]
-        fewest, share = (3, 0.1) if pooling == DETECTORS else (1, POOLINGS[pooling])
         counted[order] = rank < np.maximum(fewest, np.round(share * sizes))[unit[order]]
     totals = np.stack([np.bincount(unit, counted * column) for column in probabilities.T], axis=1)
     return totals / np.bincount(unit, counted)[:, None]
@@ -103,8 +108,8 @@ class Decision:
     def of(self, level: str) -> Call:
         return self.image if level == "image" else self.patient
 
-    def pooled(self, calibrated_slices: np.ndarray, unit: np.ndarray, positive: int | None) -> np.ndarray:
-        return self.patient.calibrated(pool(calibrated_slices, unit, self.pooling, positive))
+    def pooled(self, calibrated_slices: np.ndarray, unit: np.ndarray, diseases: Sequence[int]) -> np.ndarray:
+        return self.patient.calibrated(pool(calibrated_slices, unit, self.pooling, diseases))
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> "Decision":

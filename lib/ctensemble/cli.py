@@ -26,6 +26,7 @@ Out = Annotated[Path | None, typer.Option(metavar="DIR", help="Where to write. D
 Labels = Annotated[
     str | None, typer.Option(metavar="FILE", help="A sheet of patient id and diagnosis, for an unsorted export.")
 ]
+Trust = Annotated[bool, typer.Option("--trust", help="Let a layer or rule that came with the run execute.")]
 Parameters = Annotated[list[str] | None, typer.Option("-p", metavar="NAME VALUE", help="Set a notebook parameter.")]
 
 
@@ -89,7 +90,7 @@ def audit(
 
 @app.command()
 def predict(
-    run: Annotated[Path, typer.Argument(help="A finished run's folder.")],
+    run: Annotated[Path, typer.Argument(help="A finished run's folder, or its export.")],
     scan: Annotated[list[str], typer.Argument(help="Files, folders or manifests. Labelled ones are also scored.")],
     labels: Labels = None,
     parameter: Annotated[list[str] | None, typer.Option("-p", metavar="NAME VALUE", help=", ".join(PREDICT))] = None,
@@ -97,7 +98,7 @@ def predict(
         str | None, typer.Option(metavar="SOURCE", help="Labelled scans from your site, to set the threshold on.")
     ] = None,
     out: Out = None,
-    trust: Annotated[bool, typer.Option("--trust", help="Let a layer or rule that came with the run execute.")] = False,
+    trust: Trust = False,
 ) -> None:
     """Score new scans with a finished run."""
     from ctensemble.script import predict
@@ -106,6 +107,22 @@ def predict(
         run, scan, labels=labels, out=out, trust=trust, local=local, **_named(parameter, "predict", PREDICT)
     )
     typer.echo(f"Report: {result.folder / 'report.html'}")
+
+
+@app.command()
+def export(
+    run: Annotated[Path, typer.Argument(help="A finished run's folder.")],
+    out: Out = None,
+    accept_rows: Annotated[
+        bool, typer.Option("--accept-rows", help="Export a rule that keeps training rows, as an SVM does.")
+    ] = False,
+    onnx: Annotated[bool, typer.Option(help="Add ONNX files, where they give the same probabilities.")] = True,
+    trust: Trust = False,
+) -> None:
+    """Write a run's model alone, with nothing of any patient."""
+    from ctensemble.script import export
+
+    typer.echo(f"Export: {export(run, out, accept_rows=accept_rows, onnx=onnx, trust=trust)}")
 
 
 @app.command()

@@ -9,6 +9,7 @@ import pandas as pd
 
 from ctensemble.calls import pool
 from ctensemble.protocols import FOLD, MAIN
+from ctensemble.sources.classes import diseases
 
 IDENTITY = ["role", "image", "patient", "group", "label"]
 SLICE = r"#\d+(#aug\d+)?$"  # what a slice's name adds to its volume's
@@ -65,6 +66,10 @@ class Predictions:
     @property
     def positive_index(self) -> int | None:
         return None if self.positive is None else self.classes.index(self.positive)
+
+    @property
+    def diseases(self) -> list[int]:
+        return diseases(self.classes, self.positive)
 
     @property
     def truth(self) -> np.ndarray:
@@ -124,7 +129,7 @@ class Predictions:
         rest = self.table[~self.table["protocol"].isin(tables[0]["protocol"].unique())] if tables else self.table
         if len(rest) or not tables:
             units, unit = units_of(own := replace(self, table=rest), level)
-            tables.append(scored(units, pool(own.probabilities, unit, "mean", None), self.classes))
+            tables.append(scored(units, pool(own.probabilities, unit, "mean", self.diseases), self.classes))
         return replace(self, table=pd.concat(tables, ignore_index=True), pooled={}, raw=None, level=level)
 
     def stack(self, models: Sequence[str]) -> tuple["Predictions", np.ndarray]:

@@ -18,5 +18,12 @@ def bar(description: str, total: float, unit: str = "", **options: Any) -> tqdm:
     return tqdm(desc=description, total=total, file=_stream(), bar_format=layout, delay=1, mininterval=1, **options)
 
 
+class DownloadBar(tqdm):
+    """For a library whose own bar would be a widget, and lie dead in the saved notebook and its report."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options | {"file": _stream(), "delay": 1, "mininterval": 1})
+
+
 def announce(message: str) -> None:
     tqdm.write(message, file=_stream())

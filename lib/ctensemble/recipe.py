@@ -9,7 +9,7 @@ from typing import Any
 from ctensemble.errors import InputError, unknown
 from ctensemble.library import paper_folder
 from ctensemble.models.backbones import for_member
-from ctensemble.readers.selection import LUNG_WINDOW, MAX_SLICES
+from ctensemble.readers.selection import LUNG_WINDOW, MAX_SLICES, WINDOWS
 from ctensemble.settings import LIMITS, like
 from ctensemble.storage.files import digest
 from ctensemble.training.member import LOGISTIC, WITH_MOMENTUM, Schedule
@@ -99,8 +99,10 @@ def load_recipe(
         raise InputError(f"{path}: {error}") from error
     for table in (table for table in tables if table.partition(" on ")[0] not in (*PRESETS, "about", "limits")):
         raise unknown(f"table in {path}:", table, [*PRESETS, "about", "limits"])
-    paper = WHOLE_RUN | SCHEDULE | tables.get("paper", {}) | tables.get(f"paper on {data}", {})
-    values = paper | tables.get(preset, {}) | tables.get(f"{preset} on {data}", {}) | dict(given or {})
+    own = tables.get("paper", {}) | tables.get(f"paper on {data}", {})
+    chosen = own | tables.get(preset, {}) | tables.get(f"{preset} on {data}", {}) | dict(given or {})
+    paper, window = WHOLE_RUN | SCHEDULE | own, list(WINDOWS.get(str(chosen.get("region")), LUNG_WINDOW))
+    values = paper | {"window": window} | chosen
     for key, value in values.items():
         if key not in paper:
             raise unknown(f"setting, with no value under [paper] in {path}:", key, paper)

@@ -1,4 +1,4 @@
-"""What needs no notebook: saving a run, predicting with it, and evaluating another program's predictions."""
+"""What needs no notebook: saving a run, predicting with it, exporting it, and evaluating others' predictions."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,6 +9,7 @@ import pandas as pd
 from ctensemble.calls import Aim
 from ctensemble.clinical.questions import Names, Questions
 from ctensemble.data.load import Columns, Place
+from ctensemble.exports.reading import load_export
 from ctensemble.predictions import Predictions
 from ctensemble.progress import announce
 from ctensemble.runs.evaluate import Evaluation, evaluation
@@ -42,11 +43,14 @@ def save_run(
     questions = Questions.of(facts, predictions.classes, predictions.positive, subgroups, covariates, reader)
     run = new_run(model, predictions, model, out, {"settings": aim.given}, None, aim, questions)
     page = Page(model, run.cohort)
+    page.heading("Scores")
     page.table("scores", tables.scores(run), f"Scores for {run.level}s, pooled over the test rows of all folds.")
     sections.roc_by_model(page, run, predictions.models)
     sections.confusions(page, run, "fold")
     sections.heat_maps(page, run)
-    publish_run(page, run)
+    page.heading("From a score to a decision")
+    assert run.cohort
+    publish_run(page, run, run.cohort.originals)
     return run
 
 
@@ -67,13 +71,14 @@ def predict(
     reader: str | None = None,
     lesion_masks: Place | None = None,
 ) -> Prediction:
-    """Score scans with the mean of a finished run's folds. `report=False` writes only the tables.
+    """Score scans with the mean of the folds of a run or its export. `report=False` writes only the tables.
 
     `trust=True` allows a layer or rule that came with the run to execute. The calls follow the run's operating point,
     unless `threshold` gives another, or one is set again: for another aim, or on the labelled scans in `local`.
     """
     if not isinstance(run, Run) or trust and run.cohort is None:
-        run = load_run(run.folder if isinstance(run, Run) else run, trust)
+        place = Path(run.folder if isinstance(run, Run) else run).expanduser()
+        run = (load_export if (place / "export.json").is_file() else load_run)(place, trust)
     scans = [scans] if isinstance(scans, str | Path) else scans
     request = Request(labels, columns, threshold, Aim(sensitivity, specificity), local, subgroups, reader, lesion_masks)
     with predict_scans(run, scans, request, out) as (result, folder, files):
@@ -85,6 +90,17 @@ def predict(
         else:
             folder.write(files, result.info)
     return result
+
+
+def export(
+    run: Run | Place, out: Place | None = None, *, accept_rows: bool = False, onnx: bool = True, trust: bool = False
+) -> Path:
+    """Write a run's model alone, for plain Keras and for `predict`. `accept_rows` allows a rule that keeps some."""
+    from ctensemble.exports.writing import write_export
+
+    if not isinstance(run, Run) or trust and run.cohort is None:
+        run = load_run(run.folder if isinstance(run, Run) else run, trust)
+    return write_export(run, out, accept_rows, onnx)
 
 
 def evaluate(

@@ -94,6 +94,7 @@ class Study(Page):
             announce(self.device.warning)
         self._run: Run | None = None
         super().__init__(name, self.cohort, namespace=parameters)
+        self.facts |= {protocol.name for protocol in self.protocols}
 
     def split(self, cohort: Cohort) -> pd.DataFrame:
         splits = split(cohort, self.plan, self.settings["protocol"])
@@ -143,6 +144,7 @@ class Study(Page):
             "settings": self.settings,
             "claim": claim(self.recipe.folder, self.cohort.known_as),
             "changes": changes | {key: ("none", "your own") for key in changes if key.endswith("masks")},
+            "citation": self.recipe.about.get("citation", ""),
             "differences": self.recipe.about.get("differences", []),
             "shortcuts": shortcuts.astype(object).where(shortcuts.notna(), None).to_dict("records"),
         }
@@ -181,7 +183,7 @@ class Study(Page):
         run.info["remarks"] = remarks
         for part in "settings", "changes":
             run.info[part] = {name: value for name, value in run.info[part].items() if name not in unused}
-        publish_run(self, run, time.perf_counter() - self._started)
+        publish_run(self, run, self.cohort, time.perf_counter() - self._started)
 
 
 def _describes(marks: set[str], run: Run) -> bool:

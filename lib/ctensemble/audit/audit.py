@@ -1,6 +1,5 @@
-"""The audit of a cohort: its tables, and its findings in plain words."""
+"""The audit of a cohort: its tables."""
 
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import permutations
@@ -8,15 +7,15 @@ from itertools import permutations
 import pandas as pd
 from scipy.stats.contingency import association
 
+from ctensemble.audit import findings
 from ctensemble.audit.shortcuts import shortcut_baselines
 from ctensemble.data.cohort import Cohort
 from ctensemble.errors import InputError
 from ctensemble.predictions import Predictions
-from ctensemble.protocols import MAIN, PROTOCOLS, LeakFree, Plan
+from ctensemble.protocols import PROTOCOLS, LeakFree, Plan
 from ctensemble.stats.summary import summarise
 
 FACTORS = ("site", "format", "manufacturer", "kernel", "thickness")
-STRONG, FEWEST_SCANS = 0.3, 10  # Cramér's V, and how many scans it needs to mean anything
 MOST_SITES = 6  # compared with each other; the largest
 
 
@@ -105,54 +104,12 @@ class Audit:
 
     @property
     def findings(self) -> list[str]:
-        return [*self._leaks(), *self._shortcuts(), *self._splits[1], *self._omissions()]
-
-    def _leaks(self) -> Iterator[str]:
-        table, pairs = self.cohort.table, self.duplicates
-        if self.cohort.inferred:
-            yield (
-                f"{table['inferred'].sum():,} images have no patient id, so leak-free folds use inferred groups, from "
-                "file order and likeness. These remove most of the leak, and cannot promise to remove all."
-            )
-        else:
-            shared = table["patient"].duplicated(keep=False).mean()
-            yield f"{shared:.0%} of the images share their patient with another, so a random split of images " + (
-                "would test on patients seen in training." if shared else "would not mix patients."
-            )
-        if len(pairs):
-            kinds = pairs["kind"].value_counts()
-            yield (
-                f"There are {kinds.get('exact', 0)} exact and {kinds.get('near', 0)} near duplicates. "
-                "Patients who share one stay in the same fold."
-            )
-        if conflicts := (~pairs["same_label"]).sum():
-            yield f"{conflicts} duplicate pairs have conflicting labels: the same picture is in two classes."
-        if len(self.mixed_labels):
-            yield f"{len(self.mixed_labels)} patients have slices with different labels; each counts as positive."
-        if len(self.split_leaks):
-            yield (
-                f"The cohort's own split leaks: {len(self.split_leaks)} groups are on both sides of it. With "
-                "folds=given, the leak-free protocol keeps every test image and leaves their other images out."
-            )
-
-    def _shortcuts(self) -> Iterator[str]:
-        for factor, strength in self.confounders.groupby("factor", sort=False)["Cramér's V"].first().items():
-            if strength >= STRONG and self.cohort.table["scan"].nunique() >= FEWEST_SCANS:
-                yield f"The {factor} goes with the label (Cramér's V {strength:.2f}), so a model can learn it instead."
-        scores = self.shortcuts
-        auc = scores[
-            (scores["metric"] == "auc") & (scores["experiment"] == MAIN) & (scores["protocol"] == LeakFree.name)
+        """Each ends with what to do."""
+        return [
+            *findings.patients(self.cohort, self.mixed_labels, self.split_leaks),
+            *findings.duplicates(self.duplicates),
+            *findings.confounders(self.confounders, self.cohort),
+            *findings.shortcuts(self.shortcuts),
+            *(f"{obstacle} Add patients, if you need that test." for obstacle in self._splits[1]),
+            *findings.omissions(self.cohort),
         ]
-        above = auc[auc["low"] > 0.5]
-        for row in above.itertuples():
-            yield (
-                f"The baseline '{row.model}' reaches AUC {row.value:.2f} on unseen patients without judging disease. "
-                "A network has to beat that, not 0.5."
-            )
-        if len(auc) and not len(above):
-            yield "No shortcut baseline beats chance on unseen patients."
-
-    def _omissions(self) -> Sequence[str]:
-        tables = {"Note on scans": self.cohort.notes, "Left out": self.cohort.left_out}
-        counts = {kind: table["reason"].value_counts() for kind, table in tables.items()}
-        return [f"{kind} ({count}): {why}." for kind, own in counts.items() for why, count in own.items()]

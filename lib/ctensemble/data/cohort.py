@@ -12,11 +12,15 @@ from ctensemble.data import store
 from ctensemble.data.images import Images
 from ctensemble.data.preprocess import Preprocessing, body_of, stretch_mask
 from ctensemble.errors import InputError
+from ctensemble.readers.pictures import resize
 from ctensemble.readers.scan import Scan
 from ctensemble.sources.classes import level_of, positive_class
 from ctensemble.storage.files import code_digest, digest
 
 TAGS = ("manufacturer", "kernel", "thickness")
+PERSONAL = {"age": "dicom_age", "sex": "dicom_sex"}  # the plain names are left to a sheet's columns
+VIEW = 448  # px
+NUMBERED = r"source-\d+"  # a site with no name
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +44,7 @@ class Cohort:
     stamp: str = field(repr=False, default="")  # the settings and data of the Study that loaded it
     headings: Mapping[str, str] = field(repr=False, default_factory=dict)  # the sheet's others, and their columns here
     lesions: Mapping[str, np.ndarray] = field(repr=False, default_factory=dict)  # the user's masks by `image`, as bits
+    absent: Mapping[str, str] = field(repr=False, default_factory=dict)  # patients who were left out whole, and why
 
     @cached_property
     def positive(self) -> str | None:
@@ -63,14 +68,23 @@ class Cohort:
         return list(self.table["site"].unique())
 
     @property
+    def shown_as(self) -> str:
+        """A private folder's name may be a person's, so it goes by its sites, if the user named them."""
+        if not self.private:
+            return self.name
+        named = len(self.sites) <= 3 and not self.table["site"].str.fullmatch(NUMBERED).any()
+        return " + ".join(self.sites) if named else f"private data {self.fingerprint[:6]}"
+
+    @property
     def level(self) -> str:
         """What the headline counts."""
         return level_of(self.table[self.table["copy"] == 0], self.positive)
 
     @property
     def facts(self) -> pd.DataFrame:
-        """By image: the sheet's other columns, the site and the scanner's tags."""
+        """By image: the sheet's other columns, the site, and DICOM's tags."""
         columns = {name: name for name in ("site", *TAGS)} | {"scanner": "manufacturer"}
+        columns |= {name: own for name, own in PERSONAL.items() if (self.table[own] != "").any()}
         columns = {name: own for name, own in columns.items() if name not in map(str.casefold, self.headings)}
         table = self.table[self.table["copy"] == 0].set_index("image")
         return pd.DataFrame({name: table[own] for name, own in (dict(self.headings) | columns).items()})
@@ -88,7 +102,7 @@ class Cohort:
         columns = self.table[["image", "key", "label", "patient", "site", "split"]]
         # A site that is only numbered stands for its source.
         columns = columns.assign(
-            site=columns["site"].mask(columns["site"].str.fullmatch(r"source-\d+"), self.table["source"])
+            site=columns["site"].mask(columns["site"].str.fullmatch(NUMBERED), self.table["source"])
         )
         return digest(columns.to_numpy().tolist())
 
@@ -104,6 +118,11 @@ class Cohort:
 
     def with_table(self, table: pd.DataFrame, **changes: Any) -> "Cohort":
         return replace(self, table=table.reset_index(drop=True), **changes)
+
+    @property
+    def originals(self) -> "Cohort":
+        """Without augmented copies."""
+        return self.with_table(self.table[self.table["copy"] == 0])
 
     def prepared(self, **steps: Any) -> "Cohort":
         """The same cohort with more preprocessing; see `Preprocessing`."""
@@ -150,6 +169,15 @@ class Cohort:
             return np.stack([self.preprocessing(self.picture(r), size, self.lungs.get(k), t) for r, (k, t) in details])
 
         return Images(self._keys, pixels)
+
+    def unsqueezed(self, square: np.ndarray, row: int) -> np.ndarray:
+        """A picture of what a network sees, back in the proportions that it has in the slice."""
+        sides = [span.stop - span.start for span in self.box(row)]
+        return resize(square, *(max(1, round(len(square) * side / max(sides))) for side in sides))
+
+    def views(self, rows: Any) -> list[np.ndarray]:
+        """What a network sees, for people to look at."""
+        return [*map(self.unsqueezed, self.images(VIEW).pixels(np.asarray(rows)), rows)]
 
     @cached_property
     def _keys(self) -> np.ndarray:

@@ -17,6 +17,7 @@ from ctensemble.readers.series import NOT_CHOSEN, Coverage, best_of
 from ctensemble.sources.source import Entry, Source
 from ctensemble.storage.files import CannotWrite, stream_digest
 
+MASK = "a mask, not a scan"
 MASK_WORDS = r"(?i)mask|(?<![a-z])(seg|segs|segmentations?|labels?|gt|roi|annotations?|truth)(?![a-z])"
 
 Decoded = tuple[Entry, str, dict[str, Any]]  # with its file in the store, and its facts
@@ -54,6 +55,8 @@ def decode_all(source: Source, reading: Reading, wanted: Mapping[str, Sequence[i
                 source.problems.append(found)
             elif reason := _why_unusable(found[0], found[2], asked):
                 source.left_out.append((found[0].image, reason))
+                if reason != MASK:
+                    source.absent[found[0].patient or found[0].image] = reason
             else:
                 kept.append(found)
             progress.update()
@@ -86,7 +89,7 @@ def _with_listed_slices(entry: Entry, store: Callable[..., tuple[str, dict[str, 
 def _why_unusable(entry: Entry, note: dict[str, Any], asked: bool) -> str:
     plainly = note["looks"] == "mask" and (not asked or note["count"] > 1)
     if plainly or note["looks"] != "scan" and re.search(MASK_WORDS, entry.image):
-        return "a mask, not a scan"
+        return MASK
     if note["looks"] == "blank" and (note["format"] == "DICOM" or note["count"] > 1):
         return "blank: every pixel has one value"
     return "" if note["indices"] else "no slice shows lung. For another part of the body, pass -p region any"

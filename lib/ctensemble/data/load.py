@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from ctensemble.data.cohort import TAGS, Cohort
+from ctensemble.data.cohort import PERSONAL, TAGS, Cohort
 from ctensemble.data.decoding import decode_all
 from ctensemble.data.store import Reading
 from ctensemble.data.understood import lookalikes, tallied, understood
@@ -15,7 +15,7 @@ from ctensemble.errors import InputError, listed, unknown
 from ctensemble.progress import announce
 from ctensemble.readers.archives import is_archive
 from ctensemble.readers.names import loose, split_named
-from ctensemble.readers.selection import LUNG_WINDOW, MAX_SLICES, REGIONS
+from ctensemble.readers.selection import MAX_SLICES, WINDOWS
 from ctensemble.sources import folders, sheets
 from ctensemble.sources.classes import one_spelling, spelling
 from ctensemble.sources.labels import labelled_by_sheet
@@ -35,17 +35,18 @@ def load_cohort(
     *,
     labels: Place | None = None,
     positive: object = None,
-    window: Sequence[float] = LUNG_WINDOW,
+    window: Sequence[float] | None = None,
     max_slices: int = MAX_SLICES,
     region: str = "lungs",
     columns: Columns = None,
 ) -> Cohort:
     """Read `phantom`, `covid-ct`, `sars-cov-2`, a folder or a manifest, or several of them as one cohort."""
     places = [source] if isinstance(source, str | Path) else source
+    if region not in WINDOWS:
+        raise unknown("`region`", region, WINDOWS)
+    window = WINDOWS[region] if window is None else window
     if len(window) != 2 or window[1] <= 0:
         raise InputError(f"`window` is a level and a positive width in HU, such as -600,1500; not {window}.")
-    if region not in REGIONS:
-        raise unknown("`region`", region, REGIONS)
     sources = [open_source(place, labels, columns) for place in places]
     check_columns_used(sources, columns)
     cohort = assemble(sources, Reading((window[0], window[1]), max_slices, region), positive)
@@ -112,6 +113,7 @@ def assemble(
     """
     names: list[str] = []
     rows: list[dict[str, Any]] = []
+    absent: dict[str, str] = {}
     left_out, notes, readers, problems = [], [], {}, []
     for source in sources:
         name = source.name if source.name not in names else f"{source.name}-{len(names) + 1}"
@@ -126,6 +128,7 @@ def assemble(
             readers[prefix + entry.image] = entry.read
         problems += source.problems
         left_out += [(prefix + what, why) for what, why in source.left_out]
+        absent |= {prefix + patient: why for patient, why in source.absent.items()}
         if len(rows) == before and not source.problems:
             reasons = tallied(pd.DataFrame(source.left_out, columns=["item", "reason"]))
             raise InputError(listed(f"{source.name} holds no CT scan that can be used. Left out:", reasons))
@@ -148,6 +151,7 @@ def assemble(
         positive,
         notes=pd.DataFrame(notes + lookalikes(table), columns=["item", "reason"]),
         headings=headings,
+        absent={patient: absent[patient] for patient in sorted(absent.keys() - set(table["patient"]))},
     )
     announce(understood(cohort, [source.columns for source in sources]))
     return cohort
@@ -176,6 +180,7 @@ def _rows(entry: Entry, source: str, site: str, prefix: str, path: str, note: di
         "height": note["shape"][0],
         "width": note["shape"][1],
         **{tag: note["tags"].get(tag, "") for tag in TAGS},
+        **{column: note["tags"].get(tag, "") for tag, column in PERSONAL.items()},
         "namesake": entry.person or (entry.namesake and prefix + loose(entry.namesake)),
         "store": path,
     }

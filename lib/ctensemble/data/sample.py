@@ -17,4 +17,5 @@ def sampled(cohort: Cohort, images: int, seed: int) -> Cohort:
         kept += list(sizes.index[(sizes.cumsum() - sizes < images) | (np.arange(len(sizes)) < FEWEST_GROUPS)])
     table, pairs = table[table["patient"].isin(kept)], cohort.duplicates
     both = pairs["first"].isin(table["image"]) & pairs["second"].isin(table["image"])
-    return cohort.with_table(table, duplicates=pairs[both].reset_index(drop=True))
+    absent = dict.fromkeys(sorted(set(cohort.table["patient"]) - set(kept)), "not drawn for the sample")
+    return cohort.with_table(table, duplicates=pairs[both].reset_index(drop=True), absent={**cohort.absent, **absent})

@@ -8,6 +8,7 @@ import pandas as pd
 
 from ctensemble.data.cohort import Cohort
 from ctensemble.sources.source import BY_FILE
+from ctensemble.wording import counted
 
 MOST_VISITS = 4  # more files than this with one beginning are a series of names, as in site1_001
 LOOKALIKES = "its name begins like another's, but they count as two patients. If they are one, say so in a manifest"
@@ -32,8 +33,9 @@ def understood(cohort: Cohort, columns: Sequence[str]) -> str:
     classes = ", ".join(f"{label or 'unlabelled'} {count:,}" for label, count in table["label"].value_counts().items())
     known = table[table["patient"] != ""].groupby("named_by")["patient"].nunique()
     people = [f"{count:,} from {how}" for how, count in known.items()]
-    people += [f"no id for {missing:,} images"] if (missing := (table["patient"] == "").sum()) else []
-    lines = [f"Read {cohort.name}: {len(table):,} images of {len(scans):,} scans. Classes: {classes}."]
+    people += [f"no id for {counted(missing, 'image')}"] if (missing := (table["patient"] == "").sum()) else []
+    sizes = f"{counted(len(table), 'image')} of {counted(len(scans), 'scan')}"
+    lines = [f"Read {cohort.name}: {sizes}. Classes: {classes}."]
     lines.append(f"Patients: {'; '.join(people)}.")
     if len(cohort.sources) > 1:
         sites = scans.groupby("source", sort=False)["site"].unique()

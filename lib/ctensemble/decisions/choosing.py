@@ -6,13 +6,17 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from ctensemble.calls import DETECTORS, POOLINGS, Aim, Call, Decision, called, pool
+from ctensemble.calls import Aim, Call, Decision, called, pool
 from ctensemble.decisions.calibration import calibrate, cutoffs, fewest_groups, weighted_to
 from ctensemble.predictions import Fold, Predictions, scored, units_of
 from ctensemble.protocols import FOLD, as_published
 
 FEWEST_FOR_POOLING = 5  # groups of each class
 MARGIN = 1.0  # in log likelihood: what another pooling must gain over the usual one
+FOR_SLICES = ("mean", "top quarter", "top tenth", "highest")
+# Never the mean, which may suit its cohort and would miss a small lesion in a new volume. The usual one comes first:
+# where patients have few slices, the highest would only count them.
+FOR_DETECTORS = ("top tenth, or three", "highest")
 
 Prevalence = dict[str, list[float]]  # the classes' shares at each level
 
@@ -38,33 +42,31 @@ def usual_pooling(truth: np.ndarray, patient: np.ndarray, patient_truth: np.ndar
 
 
 def choose(rows: Predictions, prevalence: Prevalence, aim: Aim, detects: bool = False) -> Decision:
-    """One model's decision, from rows of one training part that it did not train on.
-
-    A detector always pools the top slices. A mean may suit its cohort, and would miss a small lesion in a new volume.
-    """
+    """One model's decision, from rows of one training part that it did not train on."""
     truth, positive = rows.truth, rows.positive_index
     patient, group = pd.factorize(rows.table["patient"])[0], pd.factorize(rows.table["group"])[0]
-    of_images = np.array(prevalence["image"])
+    of_images, candidates = np.array(prevalence["image"]), FOR_DETECTORS if detects else FOR_SLICES
     even = np.full(len(of_images), 1 / len(of_images))  # neutral for a model that weighs its classes
     image = call_for(rows.probabilities, truth, group, of_images, aim, positive, [of_images, even])
     if np.bincount(patient).max() == 1 and prevalence["image"] == prevalence["patient"]:
-        return Decision(image, replace(image, slope=1.0, biases=None), DETECTORS if detects else "mean", prevalence)
+        return Decision(image, replace(image, slope=1.0, biases=None), candidates[0], prevalence)
 
     slices, labels, shares = (
         image.calibrated(rows.probabilities),
         rows.truth_of(patient),
         np.array(prevalence["patient"]),
     )
-    group, usual = group[np.unique(patient, return_index=True)[1]], usual_pooling(truth, patient, labels)
+    group = group[np.unique(patient, return_index=True)[1]]
+    usual = candidates[0] if detects else usual_pooling(truth, patient, labels)
 
     def tried(pooling: str) -> tuple[float, str, Call]:
-        pooled = pool(slices, patient, pooling, positive)
+        pooled = pool(slices, patient, pooling, rows.diseases)
         call = call_for(pooled, labels, group, shares, aim, positive, [of_images] * (pooling == usual == "mean"))
         stated = call.calibrated(pooled)[np.arange(len(labels)), labels]
         return -weighted_to(labels, shares) @ np.log(stated + 1e-12) - MARGIN * (pooling == usual), pooling, call
 
-    free = positive is not None and fewest_groups(labels, group, len(shares)) >= FEWEST_FOR_POOLING
-    _, pooling, call = min(map(tried, [DETECTORS] if detects else POOLINGS if free else [usual]))
+    free = fewest_groups(labels, group, len(shares)) >= FEWEST_FOR_POOLING
+    _, pooling, call = min(map(tried, candidates if free else [usual]))
     return Decision(image, call, pooling, prevalence)
 
 
@@ -111,7 +113,7 @@ def applied(raw: Predictions, decisions: Mapping[tuple[Fold, str], Decision]) ->
         found, verdicts = np.full((len(units), len(raw.classes)), np.nan), np.zeros(len(units), int)
         for key, decision in decisions.items():
             places, numbered = np.unique(unit[own[key]], return_inverse=True)
-            found[places] = decision.pooled(slices[own[key]], numbered, positive)
+            found[places] = decision.pooled(slices[own[key]], numbered, raw.diseases)
             verdicts[places] = called(found[places], decision.patient.cutoffs, positive)
         pooled[level] = scored(units, found, raw.classes, verdicts)[~np.isnan(found[:, 0])]
     return replace(raw, table=scored(table, slices, raw.classes, calls), pooled=pooled, raw=raw, crossed=table[:0])

@@ -9,11 +9,12 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from sklearn.metrics import precision_recall_curve, roc_curve
 
-from ctensemble.figures.style import COLOURS, PROTOCOL_COLOURS, one_panel, panels
+from ctensemble.figures.style import COLOURS, PROTOCOL_COLOURS, one_panel, panels, wrapped
 from ctensemble.predictions import Predictions
 from ctensemble.stats.metrics import net_benefit, overall
 
 GRID = np.linspace(0, 1, 401)
+FEW_CLASSES = 4
 
 
 def point_metrics(rows: Predictions) -> dict[str, float]:
@@ -49,25 +50,42 @@ def roc(tested: Predictions, by: str = "model", level: str = "image", ax: Axes |
     return _square(ax, "1 − specificity", "sensitivity")
 
 
+def _names(classes: Sequence[str]) -> list[str]:
+    """Short lines where they can lie flat under a few wide cells; else longer ones, which stand upright."""
+    return [wrapped(name, 11, 4) if len(classes) <= FEW_CLASSES else wrapped(name, 24, 2) for name in classes]
+
+
 def confusion(rows: Predictions, ax: Axes | None = None) -> Axes:
-    ax, classes = one_panel(ax, 2.8), rows.classes
+    if ax is None:
+        return confusions([("", rows)]).axes[0]
+    classes, names = rows.classes, _names(rows.classes)
     counts = np.bincount(rows.truth * len(classes) + rows.calls, minlength=len(classes) ** 2).reshape(len(classes), -1)
-    shares = counts / np.maximum(counts.sum(1, keepdims=True), 1)
+    shares, few = counts / np.maximum(counts.sum(1, keepdims=True), 1), len(classes) <= FEW_CLASSES
     ax.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1)
     for (row, column), count in np.ndenumerate(counts):
-        ax.text(
-            column + 0.5,
-            row + 0.5,
-            f"{count:,}",
-            ha="center",
-            va="center",
-            color="w" if shares[row, column] > 0.55 else "k",
-        )
-    ticks, small = np.arange(len(classes)) + 0.5, 8 if len(classes) == 2 else 6.5
-    ax.set_xticks(ticks, classes, fontsize=small)
-    ax.set_yticks(ticks, classes, rotation=90, va="center", fontsize=small)
+        colour = "w" if shares[row, column] > 0.55 else "k"
+        ax.text(column + 0.5, row + 0.5, f"{count:,}", ha="center", va="center", color=colour, size=10 if few else 7)
+    ticks = np.arange(len(classes)) + 0.5
+    ax.set_xticks(ticks, names, fontsize=8, rotation=0 if few else 90)
+    ax.set_yticks(ticks, names, fontsize=8)
     ax.set(xlabel="predicted", ylabel="true", ylim=(len(classes), 0))
     return ax
+
+
+def confusions(titled: Sequence[tuple[str, Predictions]], columns: int = 5) -> Figure:
+    """As many side by side as fit a page. The first of each row names the true classes."""
+    names = _names(titled[0][1].classes)
+    few, lines = len(names) <= FEW_CLASSES, max(name.count("\n") + 1 for name in names)
+    side, beside = len(names) * (0.88 if few else 0.36), 1.2 if few else 2.0  # inches
+    columns = max(1, min(columns, len(titled), int((11 - beside) / (side + 0.1))))
+    rows, below = -(-len(titled) // columns), 0.15 * lines if few else 1.6
+    figure = Figure((beside + columns * (side + 0.1), rows * (side * 0.85**few + below + 0.85)), layout="constrained")
+    for index, (title, own) in enumerate(titled):
+        ax = confusion(own, figure.add_subplot(rows, columns, index + 1))
+        ax.set_title(wrapped(title, int(11 * side), 2))
+        if index % columns:
+            ax.set(ylabel="", yticklabels=[])
+    return figure
 
 
 def calibration(tested: Predictions, level: str = "image", ax: Axes | None = None) -> Axes:

@@ -7,7 +7,8 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ctensemble.figures.style import COLOURS, one_panel
+from ctensemble.figures.style import COLOURS, one_panel, wrapped
+from ctensemble.wording import plain
 
 MARKERS = "osD^vPX*"
 
@@ -24,11 +25,11 @@ def dots(
             continue
         heights = pd.Index(rows).get_indexer(own[row]) + 0.6 * ((index + 0.5) / len(kinds) - 0.5)
         ax.plot(
-            own["value"], heights, linestyle="", marker=MARKERS[index % len(MARKERS)], color=colour, label=str(kind)
+            own["value"], heights, linestyle="", marker=MARKERS[index % len(MARKERS)], color=colour, label=plain(kind)
         )
         if "low" in own:
             ax.hlines(heights, own["low"], own["high"], color=colour)
-    ax.set_yticks(range(len(rows)), rows)
+    ax.set_yticks(range(len(rows)), [wrapped(name, 44, 2) for name in rows])
     ax.set(xlabel=label, ylim=(len(rows) - 0.5, -0.5))
     ax.grid(axis="x", color="0.92")
     ax.legend(loc="upper left", bbox_to_anchor=(1, 1))
@@ -42,7 +43,7 @@ def columns_as_dots(table: pd.DataFrame, names: Sequence[str], series: Sequence[
 
 def comparison(tables: Mapping[str, pd.DataFrame], metric: str = "accuracy", chance: float | None = None) -> Figure:
     """A panel of scores for each cohort, on one scale and with one legend."""
-    heights = [0.9 + 0.36 * table["row"].nunique() for table in tables.values()]
+    heights = [0.9 + max(0.36, 0.13 * table["series"].nunique()) * table["row"].nunique() for table in tables.values()]
     figure = Figure((9, sum(heights) + 0.6), layout="constrained")
     axes = figure.subplots(len(tables), sharex=True, squeeze=False, height_ratios=heights)[:, 0]
     kinds = sorted({kind for table in tables.values() for kind in table["series"]})

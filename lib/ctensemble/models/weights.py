@@ -9,6 +9,7 @@ from safetensors import SafetensorError, safe_open
 
 from ctensemble.errors import InputError
 from ctensemble.models.device import Model
+from ctensemble.progress import DownloadBar
 from ctensemble.storage.arrays import load_arrays, save_arrays
 from ctensemble.storage.files import digest
 
@@ -31,7 +32,9 @@ def _download(name: str, repository: str) -> Path:
     hub.logging.set_verbosity_error()
     known = hub.try_to_load_from_cache(repository, "model.safetensors")
     try:
-        return Path(known if isinstance(known, str) else hub.hf_hub_download(repository, "model.safetensors"))
+        if isinstance(known, str):
+            return Path(known)
+        return Path(hub.hf_hub_download(repository, "model.safetensors", tqdm_class=DownloadBar))
     except Exception as error:  # the hub's client raises its own errors and those of its HTTP library
         raise InputError(
             f"The weights of {name} could not be fetched from huggingface.co/{repository} ({type(error).__name__}). "

@@ -99,8 +99,16 @@ def read_header(path: Path) -> Header:
             ("manufacturer", str(data.get("Manufacturer") or "")),
             ("kernel", " ".join(np.ravel(_find(data, 0, "CTReconstructionSequence", "ConvolutionKernel") or ""))),
             ("thickness", f"{float(thickness):g}" if thickness else ""),
+            ("age", _years(str(data.get("PatientAge") or ""))),
+            ("sex", str(data.get("PatientSex") or "")),
         ),
     )
+
+
+def _years(age: str) -> str:
+    """DICOM writes `045Y`, or months, weeks or days. Anonymisers write `000Y`."""
+    found = re.fullmatch(r"0*([1-9]\d*)([YMWD]?)", age.strip().upper())
+    return f"{int(found[1]) / {'M': 12, 'W': 52, 'D': 365}.get(found[2], 1):.3g}" if found else ""
 
 
 def dataset(path: Path, **options: Any) -> pydicom.Dataset:

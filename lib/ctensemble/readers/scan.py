@@ -34,7 +34,7 @@ class Scan:
     format: str
     hounsfield: bool
     files: tuple[Path, ...] = ()
-    tags: dict[str, str] = field(default_factory=dict)  # manufacturer, kernel, thickness
+    tags: dict[str, str] = field(default_factory=dict)  # manufacturer, kernel, thickness, age, sex
     save_mask: Callable[[np.ndarray, Path], None] = save_without_geometry  # (slice, row, column) to NIfTI
     notes: list[str] = field(default_factory=list)  # what was corrected, or is doubtful
     step: float = 1.0  # between slices, in mm, where that is known

@@ -11,7 +11,7 @@ from ctensemble.readers.pictures import resize
 
 LUNG_WINDOW = (-600, 1500)  # level and width, in HU
 MAX_SLICES = 32
-REGIONS = ("lungs", "any")
+WINDOWS = {"lungs": LUNG_WINDOW, "any": (40, 400)}  # by region: in the lung window, all soft tissue is one white
 LUNG_SHARE, CHEST_SHARE = 0.01, 0.025  # of the frame: in any slice that is taken, and in the fullest
 GAS = -960  # HU: the middle of a pocket of gas is below this. Lung holds vessels and tissue, and is above.
 VAST = 0.07  # of the frame: only lung is this large, however empty it is

@@ -5,13 +5,15 @@ from typing import Any
 
 import pandas as pd
 
+from ctensemble.data.cohort import Cohort
 from ctensemble.library import paper_folder
 from ctensemble.progress import announce
 from ctensemble.recipe import SCHEDULE, WHOLE_RUN, Recipe
 from ctensemble.report import clinical, findings, html
+from ctensemble.report.manuscript.section import for_a_manuscript
 from ctensemble.report.page import Page
 from ctensemble.report.tables import score_text
-from ctensemble.report.verdict import CAVEAT, cautions, opening, verdict
+from ctensemble.report.verdict import CAVEAT, cautions, opening, verdict, where_tested
 from ctensemble.runs.making import run_files
 from ctensemble.runs.run import Run
 from ctensemble.runs.tables import to_csv
@@ -43,13 +45,17 @@ def settings_table(recipe: Recipe) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["setting", "in force", "the paper's, if it differs"])
 
 
-def publish_run(page: Page, run: Run, seconds: float | None = None) -> None:
+def publish_run(page: Page, run: Run, cohort: Cohort, seconds: float | None = None) -> None:
+    """`cohort` is as it was read, before a notebook set any slice aside."""
     if f"tables/{clinical.DECISION}.csv" not in page.blocks:  # no notebook has to know of it
         clinical.decisions(page, run)
-    announce("\n".join([verdict(run, _where(run)), *cautions(run)]))
+    announce("\n".join([verdict(run, where_tested(run)), *cautions(run)]))
     folder, files = run_files(run, seconds)
     files["tables/answer.csv"] = to_csv(answer_table(run))
+    earlier = dict(page.blocks)
+    for_a_manuscript(page, run, cohort, files)
     page.publish(folder, answer(run, page.qualified("")), run.info, files)
+    page.blocks = earlier  # the next run gets a manuscript of its own
 
 
 def answer_table(run: Run) -> pd.DataFrame:
@@ -67,15 +73,9 @@ def answer_table(run: Run) -> pd.DataFrame:
     return pd.DataFrame(rows).fillna("")
 
 
-def _where(run: Run) -> str:
-    if run.protocol != "leak-free":
-        return "On {} under the published protocol, which leaks"
-    who = " of inferred groups" if run.info["data"]["inferred"] else " of patients" * (run.level != "patient")
-    return f"On {{}}{who} that it has never seen"
-
-
 def answer(run: Run, caption: str) -> str:
-    info, notes = run.info, [*findings.against_baseline(run), *findings.operating_point(run), *findings.gap(run)]
+    info, notes = run.info, [*findings.against_baseline(run), *filter(None, [findings.against_members(run)])]
+    notes += [*findings.operating_point(run), *findings.gap(run)]
     if info["claim"] and info["claim"]["data"] != info["data"]["known_as"]:
         notes.append(
             f"The published figure is for other data ({info['claim']['data']}), so it is no target for this run."
@@ -97,7 +97,9 @@ def answer(run: Run, caption: str) -> str:
         f"Device: {device['name']}; {device['backend']}, {device['precision']}. {device['warning']}",
     ]
     return (
-        opening(run, _where(run)) + html.table(answer_table(run), f"{caption} {CAVEAT}".strip()) + html.bullets(notes)
+        opening(run, where_tested(run))
+        + html.table(answer_table(run), f"{caption} {CAVEAT}".strip())
+        + html.bullets(notes)
     )
 
 

@@ -1,11 +1,16 @@
 """What a report takes from a notebook's cells."""
 
+from collections.abc import Collection
 from typing import Any
 
 
-def reported_cells(notebook: Any) -> list[Any]:
-    """Cells that are tagged `lesson` teach the method in the notebook, and stay out of its report."""
-    return [cell for cell in notebook["cells"] if "lesson" not in cell["metadata"].get("tags", ())]
+def reported_cells(notebook: Any, facts: Collection[str] = ()) -> list[Any]:
+    """A cell that is tagged `lesson` only teaches the method. One tagged `if-copies` needs `copies` among the facts."""
+
+    def stays_out(tag: str) -> bool:
+        return tag == "lesson" or tag.startswith("if-") and tag[3:] not in facts
+
+    return [cell for cell in notebook["cells"] if not any(map(stays_out, cell["metadata"].get("tags", ())))]
 
 
 def title_of(cells: list[Any], otherwise: str) -> str:

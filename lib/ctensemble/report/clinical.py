@@ -17,19 +17,10 @@ from ctensemble.runs.run import Run
 from ctensemble.stats.bootstrap import Bootstrap
 from ctensemble.stats.results import Results
 from ctensemble.stats.summary import summarise
+from ctensemble.wording import counted, plain
 
 DECISION = "decision"
-METRICS = {
-    "auc": "AUC",
-    "sensitivity": "sensitivity",
-    "specificity": "specificity",
-    "balanced_accuracy": "balanced accuracy",
-    "precision": "positive predictive value",
-    "npv": "negative predictive value",
-    "pr_auc": "area under the precision-recall curve",
-    "accuracy": "accuracy",
-    "brier": "Brier's score",
-}
+METRICS = ("auc", "sensitivity", "specificity", "balanced_accuracy", "precision", "npv", "pr_auc", "accuracy", "brier")
 
 
 def decisions(page: Page, run: Run) -> None:
@@ -47,7 +38,7 @@ def calls(page: Page, results: Results) -> None:
     tested, columns = results.tested.select(model=results.model), {}
     for level in [level for level in tested.levels[::-1] if level in set(results.metrics["level"])]:
         rows = tested.at(level)
-        own = {name: score_text(results.score(metric, level=level)) for metric, name in METRICS.items()}
+        own = {plain(metric): score_text(results.score(metric, level=level)) for metric in METRICS}
         shares = np.bincount(rows.truth, minlength=len(rows.classes)) / len(rows.table)
         own["Brier's score of a constant"] = f"{(1 - shares @ shares) / (2 if rows.positive else 1):.3f}"
         if (index := rows.positive_index) is not None:
@@ -55,7 +46,7 @@ def calls(page: Page, results: Results) -> None:
                 f"{shares[index]:.3f}",
                 f"{rows.probabilities[:, index].mean():.3f}",
             )
-        columns[f"{rows.table[level].nunique():,} {level}s"] = own
+        columns[counted(rows.table[level].nunique(), level)] = own
     what = f"with {tested.positive} as positive" if tested.positive else "as means over the classes"
     caption = f"What {results.model} reached on the test rows, {what}. Predictive values hold at this prevalence only."
     page.table(DECISION, pd.DataFrame(columns).reset_index(names="measure"), caption)

@@ -16,7 +16,12 @@ MOST_FOR_ALL_PAIRS = 4
 
 
 def write_report(result: Evaluation, questions: Questions, folder: OutputFolder, synthetic: bool) -> None:
-    page, tested, level = Page(f"Evaluation of {result.model}", synthetic=synthetic), result.tested, result.level
+    page, tested, level = (
+        Page(f"Evaluation of {result.model}", banner=html.SYNTHETIC * synthetic),
+        result.tested,
+        result.level,
+    )
+    page.heading("Scores")
     clinical.calls(page, result)
     scores = tables.scores(result, experiment=result.info["headline"]["experiment"])
     page.table("scores", scores, f"Scores for {level}s, pooled over the folds.")
@@ -26,9 +31,11 @@ def write_report(result: Evaluation, questions: Questions, folder: OutputFolder,
             tables.paired(_shared(result), pairs, level),
             "Paired gains on the images that all have, with Holm's correction.",
         )
+    page.heading("Curves and matrices")
     sections.roc_by_model(page, result, tested.models)
     sections.confusions(page, result, "model", tested.models)
     sections.calibration(page, result)
+    page.heading("In a clinic")
     clinical.worth(page, result)
     clinical.answers(page, result, questions)
 

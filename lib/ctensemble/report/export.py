@@ -11,6 +11,8 @@ from ctensemble.report import html
 from ctensemble.report.cells import reported_cells, title_of
 from ctensemble.storage.files import read_json, write
 
+WIDGET = "application/vnd.jupyter.widget-view+json"
+
 
 def read_notebook(path: Path) -> Any:
     try:
@@ -29,13 +31,20 @@ def answer_of(notebook: Any) -> Any:
     return next((output for output in reversed(outputs) if "folder" in _mark(output)), None)
 
 
+def _is_bare_widget(output: Any) -> bool:
+    """Such as a library's progress bar, whose text is that of its first moment."""
+    return WIDGET in (data := output.get("data", {})) and set(data) <= {WIDGET, "text/plain"}
+
+
 def without_noise(notebook: Any) -> Any:
     """Progress bars and logs are on standard error. A widget needs a live kernel, and has a still form too."""
     for cell in notebook.cells:
         if "outputs" in cell:
-            cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
+            cell.outputs = [
+                output for output in cell.outputs if output.get("name") != "stderr" and not _is_bare_widget(output)
+            ]
             for output in cell.outputs:
-                output.get("data", {}).pop("application/vnd.jupyter.widget-view+json", None)
+                output.get("data", {}).pop(WIDGET, None)
     notebook.metadata.pop("widgets", None)
     return notebook
 
@@ -50,7 +59,7 @@ def export(path: Path, folder: Path | None = None) -> Path:
     if failed or not code or code[-1].execution_count is None:
         raise InputError(f"{path} has not been run to its end. Run every cell, save it, and try again.")
     page = deepcopy(notebook)
-    page.cells = reported_cells(page)
+    page.cells = reported_cells(page, _mark(answer_of(notebook) or {}).get("facts", ()))
     for cell in page.cells:
         if "outputs" in cell:
             cell.outputs = [output for output in cell.outputs if not _mark(output)]

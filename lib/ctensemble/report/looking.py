@@ -6,7 +6,7 @@ from itertools import islice
 import numpy as np
 import pandas as pd
 
-from ctensemble.data.cohort import Cohort
+from ctensemble.data.cohort import VIEW, Cohort
 from ctensemble.data.painting import LEAST_LUNG, Paint, Paintings
 from ctensemble.data.preprocess import stretch_mask
 from ctensemble.figures import galleries
@@ -34,8 +34,8 @@ def paintings(page: Page, cohort: Cohort, paint: Paint) -> None:
     )
     if not len(rows):
         return
-    masks = [stretch_mask(made.add(row, 0)[1], heat.SIZE, heat.SIZE) for row in rows]
-    pictures = [*cohort.images(heat.SIZE).pixels(rows), *made.images(heat.SIZE).pixels(np.arange(len(rows)))]
+    masks = [made.add(row, 0)[1] for row in rows]
+    pictures = [*cohort.views(rows), *map(cohort.unsqueezed, made.images(VIEW).pixels(np.arange(len(rows))), rows)]
     titles = ["as it is"] * len(rows) + ["painted"] * len(rows)
     figure = galleries.gallery(pictures, titles, [np.zeros_like(masks[0])] * len(rows) + masks)
     page.figure("paintings", figure, "Slices with lesions painted in, and the outlines that the detector is given.")

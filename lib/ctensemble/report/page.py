@@ -21,6 +21,8 @@ from ctensemble.runs.tables import to_csv
 from ctensemble.storage import cache
 from ctensemble.storage.files import read_json
 
+KEY = "Patients and files go by pseudonyms. The key is pseudonyms.csv, beside this report; do not pass it on."
+
 
 class Block(NamedTuple):
     markup: str
@@ -36,13 +38,16 @@ class Page:
     """
 
     def __init__(
-        self, title: str, cohort: Cohort | None = None, synthetic: bool = False, namespace: Mapping[str, Any] = {}
+        self, title: str, cohort: Cohort | None = None, banner: str = "", namespace: Mapping[str, Any] = {}
     ) -> None:
         use_style()
         self.title, self.namespace, self.pseudonyms = title, namespace, Pseudonyms(cohort)
         self.blocks: dict[str, Block] = {}
         self.inferred = cohort is not None and cohort.inferred
-        self._banners = html.banner(html.SYNTHETIC) * (synthetic or cohort is not None and cohort.synthetic)
+        self.facts: set[str] = set()  # what holds of this run, for prose that is tagged `if-...`
+        if cohort is not None and cohort.synthetic:
+            banner = html.SYNTHETIC if set(cohort.sources.values()) == {"phantom"} else html.PARTLY_SYNTHETIC
+        self._banners = html.banner(banner) * bool(banner)
         if self._banners:
             self.aside(self._banners)
 
@@ -64,7 +69,7 @@ class Page:
     def _add(self, name: str, markup: str, files: Files | None = None) -> None:
         self.blocks[name] = Block(markup, files or {}, self.cell, self.belongs_to(name))
 
-    def _show(self, name: str, markup: str, files: Files | None = None) -> None:
+    def show(self, name: str, markup: str, files: Files | None = None) -> None:
         self._add(name, markup, files)
         self._display(HTML(markup))
 
@@ -73,21 +78,24 @@ class Page:
 
     def table(self, name: str, table: pd.DataFrame, caption: str) -> None:
         shown, file = self.pseudonyms.hide(table), f"tables/{name}.csv"
-        self._show(file, html.table(shown, self.qualified(caption)), {file: to_csv(shown)})
+        self.show(file, html.table(shown, self.qualified(caption)), {file: to_csv(shown)})
 
     def figure(self, name: str, drawn: Drawn, caption: str) -> None:
-        """Plots are saved as PNG. Whatever shows a scan's pixels is saved as JPEG."""
-        content, kind = render(drawn)
-        file, mime = f"figures/{name}.{'jpg' if kind == 'jpeg' else kind}", f"image/{kind}"
-        self._add(file, html.picture(content, kind, caption), {file: content})
-        self._display({mime: content, "text/plain": caption}, metadata={mime: {"alt": caption}}, raw=True)
+        versions, content, kind, width = render(drawn)
+        files: Files = {f"figures/{name}.{ending}": own for ending, own in versions.items()}
+        self._add(next(iter(files)), html.picture(content, kind, caption, width), files)
+        details = {(mime := f"image/{kind}"): {"alt": caption, "width": width}}
+        self._display({mime: content, "text/plain": caption}, metadata=details, raw=True)
         self._display(HTML(html.caption(caption)))
 
+    def heading(self, text: str) -> None:
+        self.show(markup := html.heading(text), markup)
+
     def note(self, text: str) -> None:
-        self._show(text, html.note(text))
+        self.show(text, html.note(text))
 
     def bullets(self, items: Iterable[str]) -> None:
-        self._show(markup := html.bullets(items), markup)
+        self.show(markup := html.bullets(items), markup)
 
     def publish(self, folder: OutputFolder, answer: str, info: dict[str, Any], files: Files | None = None) -> None:
         """Write the folder whole, and end the notebook with `answer`, which is HTML, and a link to the report."""
@@ -97,12 +105,14 @@ class Page:
             files |= block.files
         if len(key := self.pseudonyms.key):
             files["pseudonyms.csv"] = to_csv(key)
+            answer += html.note(KEY)
         if not notebook or str(notebook) != os.environ.get(RUNNING):  # the command writes it from the whole notebook
-            files["report.html"] = self._report(answer, reported_cells(read_json(notebook)) if notebook else [])
+            cells = reported_cells(read_json(notebook), self.facts) if notebook else []
+            files["report.html"] = self._report(answer, cells)
         folder.write(files, info)
         # The metadata tells `ctensemble report` which output is the answer, and where the results lie.
         place = {"folder": str(folder.path.resolve()), "marker": folder.marker, "identity": folder.identity}
-        self._display(HTML(answer), metadata={"ctensemble": place})
+        self._display(HTML(answer), metadata={"ctensemble": place | {"facts": sorted(self.facts)}})
         report = folder.path / "report.html"
         link = quote(Path(os.path.relpath(report, notebook.parent if notebook else ".")).as_posix())
         self.aside(f'<p>Report: <a href="{link}">{html.escape(str(report))}</a></p>')

@@ -1,7 +1,10 @@
 """Opening the pages of the notebooks that are not a paper's: audit, compare and explore."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
 from typing import Any
+
+import pandas as pd
 
 from ctensemble import library
 from ctensemble.audit.audit import Audit
@@ -14,13 +17,14 @@ from ctensemble.recipe import READING, WHOLE_RUN
 from ctensemble.report import html
 from ctensemble.report.page import Page
 from ctensemble.report.tables import score_text
-from ctensemble.runs.compare import Named, data_name, open_runs
+from ctensemble.runs.compare import Named, choose_in_each_fold, data_name, open_runs, sweeps
 from ctensemble.runs.folder import Files, OutputFolder
 from ctensemble.runs.run import Run, load_run
 from ctensemble.runs.tables import to_csv
 from ctensemble.runs.travel import HOME, elsewhere, predicted_in
 from ctensemble.settings import like
 from ctensemble.storage.files import digest
+from ctensemble.wording import counted, joined
 
 
 class AuditPage(Page):
@@ -29,7 +33,7 @@ class AuditPage(Page):
         settings = {name: WHOLE_RUN[name] for name in ("folds", "split_seed", *READING)}
         given = given_parameters(parameters, ["data", "labels", "positive", "out"], settings)
         settings |= {name: like(name, given[name], value) for name, value in settings.items() if name in given}
-        reading = {name: settings[name] for name in READING}
+        reading = {name: settings[name] for name in READING if name in given}
         cohort = load_cohort(
             places(given.get("data", "phantom")),
             labels=given.get("labels") and library.typed_path(given["labels"]),
@@ -48,7 +52,7 @@ class AuditPage(Page):
             self.audit.findings,
         )
         files: Files = {"cohort.csv": to_csv(table), "metrics.csv": to_csv(self.audit.shortcuts)}
-        self.publish(self.folder, "<h2>Findings</h2>" + html.bullets(findings), {"findings": findings}, files)
+        self.publish(self.folder, html.heading("Findings") + html.bullets(findings), {"findings": findings}, files)
 
 
 def phantom_runs() -> list[str]:
@@ -73,18 +77,40 @@ class ComparePage(Page):
             "compare",
             digest(sorted(info["identity"] for info in facts), sorted(self.travels["value"])),
         )
-        super().__init__("Runs", synthetic=any(info["data"]["synthetic"] for info in facts), namespace=parameters)
+        super().__init__("Runs", banner=_on_synthetic(self.runs), namespace=parameters)
+
+    @cached_property
+    def sweeps(self) -> list[tuple[Named, pd.DataFrame, pd.DataFrame]]:
+        """Each one's variants, its folds' choices among them, and the test metrics of those."""
+        return [(variants, *choose_in_each_fold(variants)) for variants in sweeps(self.runs)]
+
+    def _to_report(self) -> Iterator[str]:
+        for variants, _, metrics in self.sweeps:
+            first, [auc] = next(iter(variants.values())), metrics[metrics["metric"] == "auc"].to_dict("records")
+            yield (
+                f"The figure to report for the {len(variants)} variants of {first.info['notebook']} on "
+                f"{data_name(first)} is AUC {score_text(auc)}, for {counted(auc['n'], first.level)}. Each fold "
+                "chose its variant on its own validation rows; the best line below would be a choice on the test."
+            )
 
     def finish(self) -> None:
         lines = [
-            f"{name}: {run.protocol} AUC {score_text(run.score())} for {run.level}s, on "
+            f"{name}: {run.protocol} AUC {score_text(run.score())} for {counted(run.score()['n'], run.level)}, on "
             + data_name(run)
             + " (inferred groups)" * run.info["data"]["inferred"]
             for name, run in self.runs.items()
         ]
         away = self.travels[self.travels["tested"] != HOME].to_dict("records")
         lines += [f"{row['run']}: AUC {score_text(row)} for images, {row['tested']}" for row in away]
-        self.publish(self.folder, "<h2>The answer</h2>" + html.bullets(lines), {"runs": list(self.runs)})
+        answer = html.heading("The answer") + "".join(map(html.lead, self._to_report())) + html.bullets(lines)
+        self.publish(self.folder, answer, {"runs": list(self.runs)})
+
+
+def _on_synthetic(runs: Named) -> str:
+    if all(run.info["data"]["known_as"] == "phantom" for run in runs.values()):
+        return html.SYNTHETIC
+    names = [name for name, run in runs.items() if run.info["data"]["synthetic"]]
+    return f"Synthetic data is in {joined(names)}. The other data is real." if names else ""
 
 
 class ExplorePage(Page):
@@ -100,7 +126,7 @@ class ExplorePage(Page):
             raise InputError("Set `run` to the run folder to explore.")
         self.sources = places(given["data"]) if "data" in given else None
         self.folder = OutputFolder.of(given.get("out"), "explore", "explore", self.run.info["identity"])
-        super().__init__("Explore", synthetic=self.run.info["data"]["synthetic"], namespace=parameters)
+        super().__init__("Explore", banner=_on_synthetic({self.run.model: self.run}), namespace=parameters)
 
     def finish(self) -> None:
         self.publish(self.folder, html.note(f"Exploring {self.run.model} on {data_name(self.run)}."), {})

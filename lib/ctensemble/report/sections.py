@@ -6,19 +6,17 @@ import numpy as np
 import pandas as pd
 
 from ctensemble.audit.audit import Audit
-from ctensemble.data.cohort import Cohort
-from ctensemble.data.preprocess import stretch_mask
+from ctensemble.data.cohort import VIEW, Cohort
 from ctensemble.errors import InputError
 from ctensemble.figures import curves, galleries
 from ctensemble.figures.style import panels
 from ctensemble.models import heat
-from ctensemble.predictions import Fold, Predictions
-from ctensemble.readers.pictures import resize
+from ctensemble.predictions import Predictions
 from ctensemble.readers.selection import spread
 from ctensemble.report import tables
 from ctensemble.report.page import Page
 from ctensemble.runs.run import Run
-from ctensemble.runs.scoring import DETECTOR, ensemble_maps, heat_method
+from ctensemble.runs.scoring import NO_GRADIENTS, ensemble_maps, heat_meaning, heat_method, heat_methods
 from ctensemble.stats.results import Results
 
 CASES = 6
@@ -26,8 +24,8 @@ CASES = 6
 
 def short_audit(page: Page, audit: Audit) -> None:
     page.table("counts", audit.counts, "The cohort.")
-    if len(audit.shortcuts):
-        page.table("shortcuts", tables.wide(audit.shortcuts), "Baselines that cannot see disease, scored on images.")
+    if len(shortcuts := audit.shortcuts[audit.shortcuts["protocol"].isin(page.facts)]):
+        page.table("shortcuts", tables.wide(shortcuts), "Baselines that cannot see disease, scored on images.")
     if len(audit.cohort.left_out):
         page.table("left-out", audit.cohort.left_out, "What was left out, and why.")
     page.bullets(audit.findings)
@@ -40,9 +38,9 @@ def cohort_gallery(
     strata = [rows for _, rows in cohort.table[cohort.table["copy"] == 0].groupby(["site", "label"])][:18]
     each = max(1, 12 // len(strata))
     chosen = pd.concat([rows.iloc[spread(range(len(rows)), each)] for rows in strata])
-    pictures = [resize(cohort.picture(row), 160) for row in chosen.index]
-    masks = [stretch_mask(cohort.lungs[key], 160, 160) for key in chosen["key"] if cohort.lungs]
-    titles = (chosen["label"].str[:22] + "\n" + chosen["site"].str[:22]).tolist()
+    pictures = [galleries.fitted(cohort.picture(row), VIEW) for row in chosen.index]
+    masks = [cohort.lungs[key] for key in chosen["key"] if cohort.lungs]
+    titles = (chosen["label"] + "\n" + chosen["site"]).tolist()
     page.figure(name, galleries.gallery(pictures, titles, masks), caption)
 
 
@@ -71,9 +69,7 @@ def confusions(page: Page, run: Results, by: str, models: Sequence[str] = ()) ->
         for protocol in run.predictions.protocols
         for key, rows in _tested(run, protocol, models or [run.model]).by(by)
     ]
-    figure, axes = panels(len(shown), size=2.4, columns=min(5, max(2, len(shown) // len(run.predictions.protocols))))
-    for ax, (title, rows) in zip(axes, shown, strict=True):
-        curves.confusion(rows, ax).set_title(title)
+    figure = curves.confusions(shown, min(5, max(2, len(shown) // len(run.predictions.protocols))))
     page.figure(f"confusion-by-{by}", figure, f"Confusion matrices, in {run.level}s.")
 
 
@@ -113,8 +109,8 @@ def errors(page: Page, run: Run, cohort: Cohort | None = None) -> None:
         if chosen.empty:
             page.note(f"{caption}: there are none.")
             continue
-        titles = [f"{_name(page, row.image)}\n{row.label}, p = {row.belief:.2f}" for row in chosen.itertuples()]
-        pictures = cohort.images(192).pixels(cohort.rows(chosen["image"]))
+        titles = [f"{_name(page, row.image)}\n{row.label}\np = {row.belief:.2f}" for row in chosen.itertuples()]
+        pictures = cohort.views(cohort.rows(chosen["image"]))
         page.figure(
             name,
             galleries.gallery(pictures, titles),
@@ -124,7 +120,7 @@ def errors(page: Page, run: Run, cohort: Cohort | None = None) -> None:
 
 def _name(page: Page, image: str) -> str:
     name = page.pseudonyms.name("image", image)
-    return name if len(name) <= 22 else f"…{name[-21:]}"
+    return name if len(name) <= 20 else f"…{name[-19:]}"
 
 
 def follow(page: Page, run: Run) -> pd.DataFrame:
@@ -137,15 +133,15 @@ def follow(page: Page, run: Run) -> pd.DataFrame:
         (run.tested.raw or run.tested).select(image=image, repeat=1).table.set_index("model")[run.predictions.columns]
     )
     rows, size = cohort.rows([image]), next(iter(run.networks(fold).values()))[0].network.size
-    method = DETECTOR if run.detects else heat.METHODS[0]
-    maps = ensemble_maps(run, fold, cohort, rows, [classes.index(label)], method) if heat.available() else {}
+    methods = heat_methods(run)[:1]
+    maps = ensemble_maps(run, fold, cohort, rows, [classes.index(label)], *methods) if methods else {}
     maps = {name: found[0] for name, found in maps.items() if name in votes.index}
-    pictures = [
-        cohort.picture(rows[0]),
-        cohort.images(size).pixels(rows)[0],
-        *[cohort.images(heat.SIZE).pixels(rows)[0]] * len(maps),
+    pictures = [cohort.picture(rows[0]), cohort.images(size).pixels(rows)[0], *cohort.views(rows) * len(maps)]
+    titles = [
+        "as read",
+        f"prepared, and stretched to {size} px",
+        *(f"{name}\np = {votes.at[name, f'p_{label}']:.2f}" for name in maps),
     ]
-    titles = ["as read", f"prepared, {size} px", *(f"{name}\np = {votes.at[name, f'p_{label}']:.2f}" for name in maps)]
     figure = galleries.gallery(pictures, titles, heats=[None, None, *maps.values()])
     page.figure(
         "one-slice", figure, f"{_name(page, image)}, a slice of {label} of middling difficulty ({run.protocol})."
@@ -160,23 +156,17 @@ def heat_maps(page: Page, run: Run, cohort: Cohort | None = None) -> None:
     cases = cases[cases["fold"] == fold.fold].drop_duplicates(["patient", "label"])
     shares = {label: 3 if label == run.predictions.positive else 1 for label in run.predictions.classes}
     chosen = pd.concat([cases[cases["label"] == label].head(share) for label, share in shares.items()]).head(CASES)
-    show_heat(page, run, fold, _seen_by(run, cohort), chosen["image"].tolist(), chosen["label"].tolist())
-
-
-def show_heat(
-    page: Page, run: Run, fold: Fold, cohort: Cohort, images: list[str], classes: list[str], each: bool = True
-) -> None:
+    shown: dict[str, np.ndarray] = {}
+    cohort, meanings = _seen_by(run, cohort), []
+    rows, targets = cohort.rows(chosen["image"]), [run.predictions.classes.index(name) for name in chosen["label"]]
+    for method in heat_methods(run)[: 1 + run.detects][::-1]:
+        maps, name = ensemble_maps(run, fold, cohort, rows, targets, method), heat_method(run, method)
+        shown |= {name: maps[run.model]} if run.detects else maps if len(maps) > 2 else {run.model: maps[run.model]}
+        meanings.append(heat_meaning(run, method))
     if not heat.available():
-        page.note("The heat maps are missing: tf-keras-vis needs the TensorFlow backend.")
-        return
-    rows, targets = cohort.rows(images), [run.predictions.classes.index(name) for name in classes]
-    maps = ensemble_maps(run, fold, cohort, rows, targets)
-    shown = maps if each and len(maps) > 2 else {run.model: maps[run.model]}
-    method, beside = heat_method(run), ""
-    if run.detects:
-        shown = {method: maps[run.model], "detector": ensemble_maps(run, fold, cohort, rows, [], DETECTOR)[run.model]}
-        beside = " The detector's map shows what looks like a lesion, whatever the class."
-    titles = [f"{_name(page, image)}\nheat for {name}" for image, name in zip(images, classes, strict=True)]
-    figure = galleries.heat_grid(cohort.images(heat.SIZE).pixels(rows), shown, titles)
-    caption = f"{method} from fold {fold.fold} ({run.protocol}). Bright marks what counts towards the class.{beside}"
-    page.figure(method.split(" and ")[0].lower().replace(" ", "-"), figure, caption)
+        page.note(NO_GRADIENTS)
+    if shown:
+        titles = [f"{_name(page, row.image)}\n{row.label}" for row in chosen.itertuples()]
+        figure = galleries.heat_grid(cohort.views(rows), shown, titles)
+        caption = f"Test slices of fold {fold.fold} ({run.protocol}), with their true class. {' '.join(meanings)}"
+        page.figure(heat_method(run).split(" and ")[0].lower().replace(" ", "-"), figure, caption)

@@ -132,8 +132,8 @@ def networks(run: Run) -> pd.DataFrame:
                 row
                 | {
                     "protocol": protocol,
-                    "s a fit": f"{seconds:.1f}",
-                    "s an epoch": f"{seconds / np.mean([len(fit.history) or 1 for fit in own]):.1f}",
+                    "seconds for a fit": f"{seconds:.1f}",
+                    "seconds for an epoch": f"{seconds / np.mean([len(fit.history) or 1 for fit in own]):.1f}",
                     "epoch kept": kept,
                 }
             )

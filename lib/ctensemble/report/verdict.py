@@ -7,6 +7,7 @@ import numpy as np
 from ctensemble.report import html
 from ctensemble.report.tables import score_text
 from ctensemble.stats.results import Results
+from ctensemble.wording import counted
 
 FEWEST_TO_TELL = 10  # patients in each class
 CAVEAT = (
@@ -14,16 +15,23 @@ CAVEAT = (
 )
 
 
+def where_tested(run: Results) -> str:
+    if run.protocol != "leak-free":
+        return "On {} under the published protocol, which leaks"
+    who = " of inferred groups" if run.info["data"]["inferred"] else " of patients" * (run.level != "patient")
+    return f"On {{}}{who} that it has never seen"
+
+
 def verdict(results: Results, where: str) -> str:
     """`where` has a gap for what was counted, as in "On {} that it has never seen"."""
-    positive, count = results.predictions.positive, f"{results.score()['n']:,.0f} {results.level}s"
+    positive, count = results.predictions.positive, counted(results.score()["n"], results.level)
     names = ["sensitivity", "specificity"] if positive else ["balanced_accuracy"]
-    *first, last = [f"AUC {score_text(results.score())}", *(_figure(results, name) for name in names)]
+    *first, last = [f"AUC {score_text(results.score())}", *(percentage(results, name) for name in names)]
     what = f"with {positive} as the positive class" if positive else f"over {len(results.predictions.classes)} classes"
     return f"{where.format(count)}, {results.model} reaches {', '.join(first)} and {last}, {what}."
 
 
-def _figure(results: Results, metric: str) -> str:
+def percentage(results: Results, metric: str) -> str:
     score = results.score(metric)
     figure = (
         "unknown" if np.isnan(score["value"]) else f"{score['value']:.0%} ({score['low']:.0%} to {score['high']:.0%})"
@@ -39,12 +47,13 @@ def cautions(results: Results) -> Iterator[str]:
     if groups.min() < FEWEST_TO_TELL:
         yield (
             f"The cohort is too small to tell how good the model is: the class {groups.idxmin()} has "
-            f"{groups.min()} tested patient{'s' * int(groups.min() != 1)}."
+            f"{counted(groups.min(), 'tested patient')}."
         )
     elif auc["low"] <= 0.5:
         yield "It is not shown to be better than chance: the AUC's interval reaches down to 0.5."
 
 
 def opening(results: Results, where: str) -> str:
-    lead = f'<p style="font-size:1.15em"><strong>{html.escape(verdict(results, where))}</strong></p>'
-    return f"<h2>The answer</h2>{lead}" + "".join(map(html.banner, cautions(results)))
+    return (
+        html.heading("The answer") + html.lead(verdict(results, where)) + "".join(map(html.banner, cautions(results)))
+    )

@@ -1,7 +1,7 @@
 """Several runs side by side. Runs on different data are never ranked together."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
@@ -61,7 +61,18 @@ def _grouped(runs: Named, key: Callable[[Run], Hashable]) -> list[Named]:
 
 def title(run: Run) -> str:
     data = run.info["data"]
-    return f"{data_name(run)}, {data['images']:,} images" + ", inferred groups" * data["inferred"]
+    remarks = ", synthetic" * (data["known_as"] == "phantom") + ", inferred groups" * data["inferred"]
+    return f"{data_name(run)}, a cohort of {data['images']:,} images{remarks}"
+
+
+def tested_images(run: Run) -> frozenset[str]:
+    return frozenset(image for image in run.tested.table["image"].unique() if "#aug" not in image)
+
+
+def with_size(name: str, run: Run) -> str:
+    """A holdout's score rests on fewer images than its neighbours'."""
+    tested, images = len(tested_images(run)), run.info["data"]["images"]
+    return name + f" (tested on {tested:,} of {images:,} images)" * (tested < images)
 
 
 def by_data(runs: Named) -> dict[str, Named]:
@@ -76,7 +87,7 @@ def accuracies(runs: Named) -> pd.DataFrame:
     """For runs on one cohort: each one's published, reproduced and leak-free accuracy on images, and the baselines'."""
     series = {"published": "ours, published protocol", "leak-free": "ours, leak-free"}
     rows = []
-    for name, run in runs.items():
+    for name, run in zip(map(with_size, runs, runs.values()), runs.values(), strict=True):
         for protocol in run.predictions.protocols:
             rows.append(
                 {"row": name, "series": series[protocol], **run.score("accuracy", protocol=protocol, level="image")}
@@ -109,13 +120,32 @@ def _leak_free(runs: Named) -> Named:
 
 
 def pairs_on_shared_images(runs: Named) -> list[tuple[Run, Predictions, list[tuple[str, str]]]]:
-    """For each set of runs with the same leak-free test images: one run, the headlines' rows, and every pair."""
-    groups = _grouped(_leak_free(runs), lambda run: (frozenset(run.tested.table["image"]), run.predictions.positive))
-    return [
-        (next(iter(group.values())), _headlines(group, "test"), list(combinations(group, 2)))
-        for group in groups
-        if len(group) > 1
-    ]
+    """For each set of leak-free test images that some pairs share: one run, the headlines' rows, and those pairs."""
+    found = []
+    for group in _grouped(_leak_free(runs), lambda run: run.predictions.positive):
+        tested, sharing = {name: tested_images(run) for name, run in group.items()}, defaultdict(list)
+        for one, other in combinations(group, 2):
+            sharing[tested[one] & tested[other]].append((one, other))
+        for images, pairs in sorted(sharing.items(), key=lambda item: -len(item[0])):
+            own = {name: group[name] for pair in pairs for name in pair}
+            rows, first = _headlines(own, "test").select(image=list(images)), group[pairs[0][0]]
+            if images and rows.at(first.level).table["label"].nunique() == len(rows.classes):
+                found.append((first, rows, pairs))
+    return found
+
+
+def unpaired(runs: Named, paired: Sequence[tuple[Run, Predictions, list[tuple[str, str]]]]) -> Iterator[str]:
+    """Why two runs on one cohort are in no paired test."""
+    made = {pair for _, _, pairs in paired for pair in pairs}
+    for group in _grouped(runs, lambda run: None):
+        leak_free = _leak_free(group)
+        yield from (f"{name} is not paired: it has no leak-free rows." for name in group if name not in leak_free)
+        if len(group) == len(leak_free) == 1:
+            yield f"{next(iter(group))} is not paired: no other run has its data."
+        for one, other in (pair for pair in combinations(leak_free, 2) if pair not in made):
+            same = group[one].predictions.positive == group[other].predictions.positive
+            why = "they did not both test some patients of each class" if same else "their positive classes differ"
+            yield f"{one} and {other} are not paired: {why}."
 
 
 def sweeps(runs: Named) -> list[Named]:

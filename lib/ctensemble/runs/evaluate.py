@@ -89,7 +89,9 @@ def _read(path: Path, columns: Columns, needs_patients: bool) -> tuple[pd.DataFr
     for column in {"role", "split"} & set(table):
         if not (tested := table[column].map(split_named) == "test").any():
             raise InputError(f"{path} has a column `{column}`, and no row of it says test. Only test rows are scored.")
-        notes += [f"{(~tested).sum():,} rows are left out, since their {column} is not test."] * int(not tested.all())
+        notes += [f"Rows that are left out, since their {column} is not test: {(~tested).sum():,}."] * int(
+            not tested.all()
+        )
         table = table[tested]
     for column in table.columns.difference(["site"]):
         _refuse(path, table[column] == "", f"`{column}` is empty or marked as missing")
@@ -159,7 +161,7 @@ def _called(predictions: Predictions, threshold: float | None, has_calls: bool, 
     pooling = usual_pooling(predictions.truth, patient, predictions.truth_of(patient))
     for level in predictions.levels[1:]:
         units, unit = units_of(predictions, level)
-        found = pool(predictions.probabilities, unit, pooling, predictions.positive_index)
+        found = pool(predictions.probabilities, unit, pooling, predictions.diseases)
         alone = np.bincount(unit) == 1
         calls = np.where(alone, predictions.calls[np.unique(unit, return_index=True)[1]], found.argmax(1))
         pooled[level] = scored(units, found, predictions.classes, calls)
@@ -196,7 +198,7 @@ def _as_in(run: Run, predictions: Predictions, has_folds: bool, notes: list[str]
         heading = f"The run did not test {len(strange):,} of these images. Name them as its splits.csv does, such as"
         raise InputError(listed(f"{heading} {theirs['image'].iloc[0]}, and keep to its test rows:", strange[:5]))
     if len(other := both["image"][both["label"] != both["label there"]].unique()):
-        raise InputError(listed(f"{len(other):,} images have another label in the run:", other[:5]))
+        raise InputError(listed(f"Images with another label in the run ({len(other):,}):", other[:5]))
     pairs = both[["model", "repeat", "fold", "fold there"]].drop_duplicates()
     same = not any(pairs.duplicated(["model", "repeat", side]).any() for side in ("fold", "fold there"))
     if has_folds and not same:

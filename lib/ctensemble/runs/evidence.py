@@ -1,6 +1,7 @@
 """A detector's maps: where each slice's lesions are, and how well that agrees with masks."""
 
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -31,6 +32,7 @@ def mean_map(run: Run, fold: Fold, maps_of: Callable[[Fit], np.ndarray]) -> np.n
     return np.asarray(total, np.float16)
 
 
+@lru_cache(maxsize=1)  # a report asks three times
 def tested_maps(run: Run) -> tuple[pd.DataFrame, np.ndarray]:
     """The first repeat's test slices, and each one's map from the fold that tested it."""
     tables, maps = [], []

@@ -9,7 +9,7 @@ from typing import Any
 from ctensemble.errors import InputError
 from ctensemble.storage.files import check_writable, read_json, stream_digest, write, write_json
 
-FORMAT = 3
+FORMAT = 4
 PARTIAL = "report.partial.ipynb"
 LITTER = (".DS_Store", ".ipynb_checkpoints", "Thumbs.db", "desktop.ini")  # what viewers leave behind
 PRIVATE = ("pseudonyms.csv",)

@@ -2,6 +2,7 @@
 
 import platform
 from dataclasses import asdict
+from datetime import date
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from ctensemble.progress import announce
 from ctensemble.protocols import MAIN, LeakFree, as_published
 from ctensemble.runs.evidence import peaks, tested_maps
 from ctensemble.runs.folder import Files, OutputFolder
-from ctensemble.runs.models import Preparation, model_files, needed_parts
+from ctensemble.runs.models import ModelFiles, Preparation, needed_parts
 from ctensemble.runs.rules import own_code
 from ctensemble.runs.run import Run, trained_rows
 from ctensemble.runs.tables import to_csv
@@ -56,7 +57,7 @@ def new_run(
     steps = {(one.reading, one.preprocessing, one.segmenter and one.segmenter.path) for one in cohorts if one}
     if len(steps) != 1 or (cohort := cohorts[0]) is None:
         raise InputError(f"The members of {model} must be trained here, on slices that were all prepared alike.")
-    whole = whole or cohort.with_table(cohort.table[cohort.table["copy"] == 0])
+    whole = whole or cohort.originals
     rules = [(part.rule, own_code(part.estimator)) for part in parts.values() if isinstance(part, Fusion)]
     for problem in {code.problem for _, code in rules} - {""}:
         announce(f"`predict` cannot use this rule from disk: {problem}")
@@ -80,6 +81,7 @@ def new_run(
         | {
             "notebook": name,
             "identity": identity,
+            "date": date.today().isoformat(),
             "headline": {"protocol": protocol, "experiment": MAIN, "model": model, "level": cohort.level},
             "aim": aim.given,
             "members": [member for member in dict.fromkeys([*fits, *heads]) if member in main.models],
@@ -121,7 +123,7 @@ def _data_facts(cohort: Cohort) -> dict[str, Any]:
     return (
         {fact: getattr(cohort, fact) for fact in plain}
         | cohort.found_at
-        | {"shown_as": shown, "images": len(cohort.table)}
+        | {"shown_as": shown, "images": len(cohort.table), "known_sets": sorted(set(cohort.sources.values()) - {""})}
     )
 
 
@@ -143,6 +145,6 @@ def run_files(run: Run, seconds: float | None) -> tuple[OutputFolder, Files]:
         tested, maps = tested_maps(run)
         tables["peaks"] = peaks(run.cohort, tested["image"], maps)
     facts: dict[str, Any] = {"seen": run.seen, "hashes": run.hashes, "looks": run.looks and asdict(run.looks)}
-    facts["decisions"] = [{"fold": fold} | asdict(decision) for fold, decision in run.decisions.items()]
-    models = model_files(needed_parts(predictions.parts, run.headline_folds, run.model), run.preparation, facts)
+    facts["decisions"] = run.listed_decisions
+    models = ModelFiles().of(needed_parts(predictions.parts, run.headline_folds, run.model), run.preparation, facts)
     return folder, models | {f"{name}.csv": to_csv(table) for name, table in tables.items()}

@@ -3,10 +3,11 @@
 import json
 import re
 from dataclasses import asdict, dataclass
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from ctensemble.calls import Decision
 from ctensemble.data.cohort import Cohort
 from ctensemble.data.preprocess import Preprocessing
 from ctensemble.data.store import Reading
@@ -46,52 +47,58 @@ def needed_parts(parts: Any, folds: list[Fold], model: str) -> Parts:
     return needed
 
 
-def model_files(parts: Parts, preparation: Preparation, facts: dict[str, Any]) -> Files:
-    files: Files = {}
-    weight_files: dict[Path, str] = {}
+class ModelFiles:
+    """Gathers the files of `models/`."""
 
-    def kept(path: Path, name: str) -> str:
-        files[weight_files.setdefault(path, f"{name}.safetensors")] = path
-        return weight_files[path]
+    def __init__(self) -> None:
+        self.files: Files = {}
+        self._weight_files: dict[Path, str] = {}
+        self._bases: dict[Base, dict[str, Any]] = {}
 
-    def of_code(code: Code) -> dict[str, Any]:
+    def of(self, parts: Parts, preparation: Preparation, facts: dict[str, Any]) -> Files:
+        listed = []
+        for number, ((fold, model), part) in enumerate(parts.items(), 1):
+            stem = f"{number}-repeat{fold.repeat}-fold{fold.fold}-{safe_name(model)}"
+            saved = self.of_fusion(part, stem) if isinstance(part, Fusion) else self.of_fit(part, stem)
+            listed.append({"fold": fold, "model": model} | saved)
+        steps = {
+            "reading": asdict(preparation.reading),
+            "preprocessing": asdict(preparation.preprocessing),
+            "segmenter": preparation.segmenter and self.of_fit(preparation.segmenter, "segmenter"),
+        }
+        self.files["preprocessing.json"] = json.dumps(steps, indent=1)
+        self.files["parts.json"] = json.dumps(listed, indent=1, default=lambda number: number.item())
+        self.files |= {f"{name}.json": json.dumps(value) for name, value in facts.items()}
+        return {f"models/{name}": content for name, content in self.files.items()}
+
+    def of_code(self, code: Code) -> dict[str, Any]:
         if code.source:
-            files[f"{code.module}.py"] = code.source
+            self.files[f"{code.module}.py"] = code.source
         return {"code": code.source and f"{code.module}.py", "problem": code.problem}
 
-    @cache
-    def of_base(base: Base, name: str) -> dict[str, Any]:
-        text = json.dumps(base.network.to_json())
-        files[network := f"network-{digest(text)[:12]}.json"] = text
-        frozen = base.frozen and kept(base.frozen, f"frozen-{name}-{digest(base.frozen.name)[:8]}")
-        return {"network": network, "frozen": frozen} | of_code(base.network.code)
-
-    def of_fit(fit: Fit, stem: str) -> dict[str, Any]:
+    def of_fit(self, fit: Fit, stem: str) -> dict[str, Any]:
         facts = {name: getattr(fit, name) for name in ("name", "schedule", "history", "best_epoch", "seconds", "head")}
-        return {"fit": facts, "file": kept(fit.path, stem)} | of_base(fit.base, _safe(fit.name))
+        if fit.base not in self._bases:
+            self._bases[fit.base] = self._of_base(fit.base, safe_name(fit.name))
+        return {"fit": facts, "file": self._kept(fit.path, stem)} | self._bases[fit.base]
 
-    def of_fusion(fusion: Fusion, stem: str) -> dict[str, Any]:
-        files[f"{stem}.skops"] = dump_rule(fusion.estimator, code := own_code(fusion.estimator))
+    def of_fusion(self, fusion: Fusion, stem: str) -> dict[str, Any]:
+        self.files[f"{stem}.skops"] = dump_rule(fusion.estimator, code := own_code(fusion.estimator))
         facts = {name: getattr(fusion, name) for name in ("members", "rule", "weights", "reads_features")}
-        return {"fusion": facts, "file": f"{stem}.skops"} | of_code(code)
+        return {"fusion": facts, "file": f"{stem}.skops"} | self.of_code(code)
 
-    listed = []
-    for number, ((fold, model), part) in enumerate(parts.items(), 1):
-        stem = f"{number}-repeat{fold.repeat}-fold{fold.fold}-{_safe(model)}"
-        saved = of_fusion(part, stem) if isinstance(part, Fusion) else of_fit(part, stem)
-        listed.append({"fold": fold, "model": model} | saved)
-    steps = {
-        "reading": asdict(preparation.reading),
-        "preprocessing": asdict(preparation.preprocessing),
-        "segmenter": preparation.segmenter and of_fit(preparation.segmenter, "segmenter"),
-    }
-    files["preprocessing.json"] = json.dumps(steps, indent=1)
-    files["parts.json"] = json.dumps(listed, indent=1, default=lambda number: number.item())
-    files |= {f"{name}.json": json.dumps(value) for name, value in facts.items()}
-    return {f"models/{name}": content for name, content in files.items()}
+    def _of_base(self, base: Base, name: str) -> dict[str, Any]:
+        text = json.dumps(base.network.to_json())
+        self.files[network := f"network-{digest(text)[:12]}.json"] = text
+        frozen = base.frozen and self._kept(base.frozen, f"frozen-{name}-{digest(base.frozen.name)[:8]}")
+        return {"network": network, "frozen": frozen} | self.of_code(base.network.code)
+
+    def _kept(self, path: Path, name: str) -> str:
+        self.files[self._weight_files.setdefault(path, f"{name}.safetensors")] = path
+        return self._weight_files[path]
 
 
-def _safe(name: str) -> str:
+def safe_name(name: str) -> str:
     return re.sub(r"\W", "_", name)[:60]
 
 
@@ -111,12 +118,18 @@ class Loader:
         segmenter = saved["segmenter"] and self.part(saved["segmenter"])
         return Preparation(reading, Preprocessing(**saved["preprocessing"]), segmenter)
 
-    def part(self, saved: dict[str, Any]) -> Any:
+    def decisions(self) -> dict[Fold, Decision]:
+        return {Fold(*one["fold"]): Decision.from_json(one) for one in read_json(self.folder / "decisions.json")}
+
+    def code(self, saved: dict[str, Any]) -> Code:
         source = saved["code"] and (self.folder / saved["code"]).read_text(encoding="utf-8")
-        code, path = Code(source, saved["problem"], self.trust), self.folder / saved["file"]
+        return Code(source, saved["problem"], self.trust)
+
+    def part(self, saved: dict[str, Any]) -> Any:
+        code, path = self.code(saved), self.folder / saved["file"]
         if "fusion" in saved:
             return Fusion(**saved["fusion"], load=partial(load_rule, path, code))
-        if (key := digest(saved["network"], saved["frozen"], source)) not in self.bases:
+        if (key := digest(saved["network"], saved["frozen"], code.source)) not in self.bases:
             network = Network.from_json(read_json(self.folder / saved["network"]), code)
             self.bases[key] = Base(network, saved["frozen"] and self.folder / saved["frozen"])
         return Fit(base=self.bases[key], path=path, **saved["fit"])

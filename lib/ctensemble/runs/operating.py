@@ -17,17 +17,20 @@ from ctensemble.runs.run import Run
 Cutoffs = dict[str, list[float] | None]  # for `image` and `patient`; None calls the most probable class
 
 
+def pooled_by_fold(run: Run, each: np.ndarray, unit: np.ndarray) -> np.ndarray:
+    """From `each` fold's probabilities, which it pools in its own way. Shaped (fold, unit, class)."""
+    decisions = (run.decisions.get(fold, Decision()) for fold in run.headline_folds)
+    return np.stack([decision.pooled(own, unit, run.diseases) for decision, own in zip(decisions, each, strict=True)])
+
+
 def mean_of_folds(run: Run, cohort: Cohort, each: np.ndarray, protocol: pd.Series | str) -> Predictions:
-    """From `each` fold's probabilities. It pools them in its own way, and the results are averaged."""
-    classes, positive = run.predictions.classes, run.predictions.positive_index
+    classes = run.predictions.classes
     rows = cohort.table[["image", "patient", "group", "label"]]
     rows = rows.assign(protocol=protocol, experiment="main", repeat=1, fold=1, role="test", model=run.model)
     slices, pooled = Predictions(scored(rows, each.mean(0), classes), classes, run.predictions.positive), {}
     for level in slices.levels[1:]:
         units, unit = units_of(slices, level)
-        decisions = (run.decisions.get(fold, Decision()) for fold in run.headline_folds)
-        found = [decision.pooled(own, unit, positive) for decision, own in zip(decisions, each, strict=True)]
-        pooled[level] = scored(units, np.mean(found, axis=0), classes)
+        pooled[level] = scored(units, pooled_by_fold(run, each, unit).mean(0), classes)
     return replace(slices, pooled=pooled)
 
 

@@ -18,7 +18,7 @@ from ctensemble.data.load import Columns, Place
 from ctensemble.errors import InputError
 from ctensemble.familiar.looks import warnings_for
 from ctensemble.familiar.recognition import recognised
-from ctensemble.predictions import Predictions, scans_of
+from ctensemble.predictions import Predictions, scans_of, units_of
 from ctensemble.runs import operating
 from ctensemble.runs.evidence import peaks
 from ctensemble.runs.folder import Files, OutputFolder, held_in
@@ -29,8 +29,14 @@ from ctensemble.runs.scoring import score_cohort, score_images
 from ctensemble.runs.tables import to_csv
 from ctensemble.stats.summary import COLUMNS, summarise
 from ctensemble.storage.files import digest
+from ctensemble.wording import counted
 
 EXTERNAL, TRAINED, LOCAL = "external", "seen-in-training", "set-the-threshold"
+UNCHECKED = "not-checked-against-training"
+CANNOT_RECOGNISE = (
+    "This is an exported model, which cannot recognise its training patients. If any are among these, their scores "
+    "flatter it, so this is no external validation."
+)
 DOUBTFUL = 1 / 3  # of a patient's slices: with more warnings than that, the patient has one
 
 
@@ -61,11 +67,12 @@ class Prediction:
     questions: Questions = field(repr=False)
     peaks: pd.DataFrame = field(repr=False)  # empty unless the model is a detector
     maps: np.ndarray | None = field(repr=False)  # a detector's, for each slice
+    by_fold: np.ndarray = field(repr=False)  # the patients' probabilities, shaped (fold, patient, class)
 
     @property
     def summary(self) -> list[str]:
         calls = ", ".join(f"{count:,} {name}" for name, count in self.patients["predicted"].value_counts().items())
-        lines = [f"{len(self.slices):,} slices of {len(self.patients):,} patients, who are called: {calls}."]
+        lines = [f"{counted(len(self.slices), 'slice')} of {counted(len(self.patients), 'patient')}, called: {calls}."]
         cutoffs, index = self.info["cutoffs"], self.labelled.positive_index
         limits = [f"{own[index]:.3g} for {level}s" for level, own in cutoffs.items() if own and index is not None]
         rule = f"{self.labelled.positive} from {' and '.join(limits)}, " * bool(limits)
@@ -77,9 +84,12 @@ class Prediction:
     @property
     def warnings(self) -> list[str]:
         counts = self.slices["warning"][self.slices["warning"] != ""].value_counts()
+        total = counted(len(self.slices), "slice")
         lines = [
-            f"{count:,} of {len(self.slices):,} slices are not to be trusted: {why}." for why, count in counts.items()
+            f"{count:,} of {total} {'is' if count == 1 else 'are'} not to be trusted: {why}."
+            for why, count in counts.items()
         ]
+        lines += [CANNOT_RECOGNISE] * (not self.info["recognises"])
         if not self.info["checked"]:
             lines.append("This run is from before 0.3.0, and cannot tell if a picture is unlike its training data.")
         return [*filter(None, [self.info["batch_warning"]]), *lines]
@@ -102,15 +112,16 @@ def predict_scans(
     if questions.content and not cohort.classes:
         raise InputError("`subgroups` and `reader` need labelled scans.")
     cutoffs, origin, local = _thresholds(run, request)
-    identity = digest(run.info["identity"], cohort.fingerprint, cutoffs, questions.content)
+    masks = [bits.tobytes() for bits in cohort.lesions.values()]
+    identity = digest(run.info["identity"], cohort.fingerprint, cutoffs, questions.content, *masks)
     folder = OutputFolder.of(out, "predict", f"predict-{run.model}", identity)
 
     cohort = _with_patients(cohort, run)
-    known = recognised(cohort, *run.known)
-    protocol = np.where(known != "", TRAINED, EXTERNAL)
+    known = _known(cohort, run)
+    protocol = np.where(known != "", TRAINED, EXTERNAL if run.known else UNCHECKED)
     if local:
         shared = recognised(cohort, local.table["patient"], local.table["key"].tolist(), [])
-        protocol = np.where((protocol == EXTERNAL) & (shared != ""), LOCAL, protocol)
+        protocol = np.where((known == "") & (shared != ""), LOCAL, protocol)
     warnings, batch = warnings_for(cohort, run.looks)
     cohort = run.preparation(cohort)
     each, maps = score_images(run, len(cohort.table), cohort.images)
@@ -121,17 +132,24 @@ def predict_scans(
     metrics = summarise(labelled) if len(labelled.table) else pd.DataFrame(columns=COLUMNS)
 
     tables = {level: _table(found, level, warnings, len(metrics) > 0) for level in found.levels}
+    tables = {level: own if run.known else own.drop(columns="in_training") for level, own in tables.items()}
+    by_fold = operating.pooled_by_fold(run, each[run.model], units_of(found, "patient")[1])
     files: Files = {f"{level.replace('image', 'prediction')}s.csv": to_csv(own) for level, own in tables.items()}
     files |= {f"{name}.csv": to_csv(own) for name, own in (("metrics", metrics), ("peaks", where)) if len(own)}
     info = {"run": run.info["identity"], "model": run.model, "data": cohort.fingerprint, "cutoffs": cutoffs}
     info |= {"cutoffs_from": origin, "batch_warning": batch, "checked": run.looks is not None}
-    info["shown_as"] = f"private data {cohort.fingerprint[:6]}" if cohort.private else cohort.name
+    info |= {"shown_as": cohort.shown_as, "recognises": run.known is not None}
     info["recognised"] = known[known != ""].groupby(cohort.table["patient"]).first().value_counts().to_dict()
     shown = tables["image"], tables["patient"], tables.get("scan", pd.DataFrame())
     with TemporaryDirectory() as scratch:
         for path in write_masks(cohort, Path(scratch, "masks")) if cohort.segmenter else ():
             files[path.relative_to(scratch).as_posix()] = path
-        yield Prediction(folder.path, *shown, metrics, info, cohort, labelled, questions, where, maps), folder, files
+        result = Prediction(folder.path, *shown, metrics, info, cohort, labelled, questions, where, maps, by_fold)
+        yield result, folder, files
+
+
+def _known(cohort: Cohort, run: Run) -> pd.Series:
+    return recognised(cohort, *run.known) if run.known else pd.Series("", cohort.table.index)
 
 
 def _thresholds(run: Run, request: Request) -> tuple[operating.Cutoffs, str, Cohort | None]:
@@ -144,7 +162,7 @@ def _thresholds(run: Run, request: Request) -> tuple[operating.Cutoffs, str, Coh
     aim = request.aim if request.aim.given else run.aim
     if request.local:
         local = _with_patients(load_scans(run, [request.local], None), run)
-        new = recognised(local, *run.known) == ""
+        new = _known(local, run) == ""
         if not (usable := new & (local.table["label"] != "")).any():
             raise InputError(
                 f"--local needs patients who were not in the training data, labelled as "
@@ -154,8 +172,8 @@ def _thresholds(run: Run, request: Request) -> tuple[operating.Cutoffs, str, Coh
         cutoffs = operating.cutoffs_from(operating.mean_of_folds(run, local, score_cohort(run, local), LOCAL), aim)
         return cutoffs, f"set for {aim} on {local.table['patient'].nunique():,} local patients", local
     if request.aim.given:
-        if run.protocol != "leak-free":
-            raise InputError("This run has no leak-free rows to set a threshold on. Give labelled scans with --local.")
+        if run.protocol != "leak-free" or not run.known:
+            raise InputError("This holds no leak-free rows to set a threshold on. Give labelled scans with --local.")
         cutoffs = operating.cutoffs_from(run.tested.select(model=run.model), aim)
         return cutoffs, f"set for {aim} on the run's own test patients", None
     return run.cutoffs, f"the run's own, for {aim}" if run.decisions else "the most probable class", None

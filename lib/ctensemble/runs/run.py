@@ -1,6 +1,6 @@
 """A run's results, in memory or from its folder."""
 
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -10,6 +10,7 @@ import pandas as pd
 from ctensemble.calls import Aim, Decision
 from ctensemble.clinical.questions import Questions
 from ctensemble.data.cohort import Cohort
+from ctensemble.dealing import FEWEST_TO_CHOOSE, groups_in_rarest_class
 from ctensemble.ensembles import Fusion
 from ctensemble.errors import InputError
 from ctensemble.familiar.looks import Looks
@@ -19,7 +20,6 @@ from ctensemble.runs.folder import FORMAT
 from ctensemble.runs.format1 import OldLoader
 from ctensemble.runs.models import Loader, Preparation
 from ctensemble.runs.tables import read_csv
-from ctensemble.sources.classes import diseases
 from ctensemble.stats.results import Results
 from ctensemble.storage.files import file_digest, read_json
 from ctensemble.training.results import Fit
@@ -61,13 +61,24 @@ class Run(Results):
     def headline_folds(self) -> list[Fold]:
         return [fold for fold, _ in self.tested.select(model=self.model).folds()]
 
+    @cached_property
+    def headline_splits(self) -> pd.DataFrame:
+        return self.splits[(self.splits["protocol"] == self.protocol) & (self.splits["experiment"] == MAIN)]
+
+    @cached_property
+    def thin_folds(self) -> int:
+        """How many leak-free ones had too few validation patients to choose on."""
+        rows = self.predictions.select(protocol=self.protocol, experiment=MAIN, model=self.model, role="validation")
+        counts = (groups_in_rarest_class(own.table, own.classes) for _, own in rows.folds())
+        return sum(count < FEWEST_TO_CHOOSE for count in counts) * bool(self.decisions)
+
     @property
     def detects(self) -> bool:
         return self.predictions.detects(self.headline_folds[0], self.model)
 
     @property
     def diseases(self) -> list[int]:
-        return diseases(self.predictions.classes, self.predictions.positive)
+        return self.predictions.diseases
 
     @property
     def aim(self) -> Aim:
@@ -81,8 +92,12 @@ class Run(Results):
         return {level: np.mean(own, axis=0).tolist() if own else None for level, own in each.items()}  # type: ignore[arg-type]
 
     @property
-    def known(self) -> tuple[pd.Series, list[str], list[str]]:
-        """The ids, keys and hashes by which a training patient is recognised."""
+    def listed_decisions(self) -> list[dict]:
+        return [{"fold": fold} | asdict(decision) for fold, decision in self.decisions.items()]
+
+    @property
+    def known(self) -> tuple[pd.Series, list[str], list[str]] | None:
+        """The ids, keys and hashes by which a training patient is recognised. An export has none."""
         return trained_rows(self.splits, self.protocol)["patient"], self.seen, self.hashes
 
     def networks(self, fold: Fold, model: str | None = None) -> dict[str, tuple[Fit, float]]:
@@ -125,6 +140,8 @@ def _decided(folder: Path, predictions: Predictions) -> Predictions:
 def load_run(folder: str | Path, trust: bool = False) -> Run:
     """`trust=True` allows a layer or rule that came with the run to execute, once something needs it."""
     folder = Path(folder).expanduser()
+    if (folder / "export.json").is_file():
+        raise InputError(f"{folder} is an exported model, which only `predict` takes. This needs the run's folder.")
     if not (folder / "run.json").is_file():
         inside = ", ".join(str(path.parent) for path in sorted(folder.glob("*/run.json")))
         raise InputError(
@@ -148,7 +165,9 @@ def load_run(folder: str | Path, trust: bool = False) -> Run:
         if info["format"] < 3:
             return Run(info, predictions, metrics, folder, folds, loader.preparation(), seen, [], None, {})
         kept = seen, read_json(models / "hashes.json"), Looks(**read_json(models / "looks.json"))
-        decisions = {Fold(*one["fold"]): Decision.from_json(one) for one in read_json(models / "decisions.json")}
+        decisions = loader.decisions()
+        if info["format"] == 3 and data["positive"] is None:  # it pooled by the mean, whatever it named
+            decisions = {fold: replace(one, pooling="mean") for fold, one in decisions.items()}
         return Run(info, _decided(folder, predictions), metrics, folder, folds, loader.preparation(), *kept, decisions)
     except (OSError, ValueError, KeyError) as error:
         raise InputError(f"The run in {folder} is incomplete or damaged: {error}") from error

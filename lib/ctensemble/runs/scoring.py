@@ -27,6 +27,7 @@ from ctensemble.training.job import environment
 from ctensemble.training.results import Fit
 
 DETECTOR = "The detector's map"
+NO_GRADIENTS = "Grad-CAM and saliency maps are missing: tf-keras-vis needs the TensorFlow backend."
 
 
 class Scores(NamedTuple):
@@ -108,6 +109,17 @@ def _detector_maps(run: Run, fold: Fold, cohort: Cohort, rows: np.ndarray) -> np
     maps = score_images(run, len(rows), lambda size: cohort.images(size).some(rows)).maps
     assert maps is not None
     return maps[run.headline_folds.index(fold)]
+
+
+def heat_methods(run: Run) -> list[str]:
+    """Those that can be drawn here, the most telling first."""
+    return [*[DETECTOR] * run.detects, *heat.METHODS * heat.available()]
+
+
+def heat_meaning(run: Run, method: str) -> str:
+    if method == DETECTOR:
+        return f"{DETECTOR} shows what looks like a lesion, on one scale for all slices."
+    return f"{heat_method(run, method)} shows what counts towards the class, as a share of each map's own peak."
 
 
 def heat_method(run: Run, method: str = heat.METHODS[0]) -> str:

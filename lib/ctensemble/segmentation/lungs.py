@@ -13,11 +13,11 @@ from ctensemble.data.store import Reading
 from ctensemble.errors import InputError
 from ctensemble.library import typed_path
 from ctensemble.models.device import device
-from ctensemble.models.weights import save_weights
+from ctensemble.models.weights import save_weights, weights_digest
 from ctensemble.segmentation.examples import phantom_examples, user_examples, with_reframed
 from ctensemble.storage import cache
 from ctensemble.storage.arrays import cached_array
-from ctensemble.storage.files import code_digest, digest, file_digest
+from ctensemble.storage.files import code_digest, digest
 from ctensemble.training.apply import apply_fits
 from ctensemble.training.job import Job, Start, environment
 from ctensemble.training.member import Member
@@ -113,9 +113,7 @@ def find_lungs(fit: Fit, cohort: Cohort) -> dict[str, np.ndarray]:
     plain = replace(cohort, preprocessing=Preprocessing(), lungs={})
     plain = plain.with_table(cohort.table.drop_duplicates("key").assign(transform=None))
     keys = plain.table["key"].tolist()
-    name = digest(
-        *(file_digest(path) for path in (fit.path, fit.base.frozen) if path), fit.network.digest_of(fit.network.nodes)
-    )
+    name = digest(weights_digest(fit.frozen_weights() | fit.weights()), fit.network.digest_of(fit.network.nodes))
     name = digest(name, keys, environment(device()), code_digest("segmentation/lungs.py"))
 
     def packed() -> np.ndarray:

@@ -9,6 +9,7 @@ import pooch
 from filelock import FileLock
 
 from ctensemble.errors import InputError
+from ctensemble.progress import DownloadBar
 from ctensemble.sources.public import CONTROL_SHEET, COVID_SHEET, SPLIT_FILES
 from ctensemble.storage import cache
 
@@ -65,7 +66,8 @@ def _fetch_file(name: str, file: File, folder: Path) -> None:
     target = folder / ".archives" / Path(file.name).name if archive else folder / file.name
     for mirror in download.mirrors:
         try:
-            pooch.retrieve(mirror + file.name, file.checksum, target.name, target.parent, progressbar=archive)
+            progress = archive and DownloadBar(desc=target.name, total=1, unit="B", unit_scale=True)
+            pooch.retrieve(mirror + file.name, file.checksum, target.name, target.parent, progressbar=progress)
             if archive:
                 with zipfile.ZipFile(target) as zipped:
                     zipped.extractall(folder)

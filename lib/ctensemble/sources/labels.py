@@ -14,6 +14,7 @@ from ctensemble.sources.sheets import read_sheet
 from ctensemble.sources.source import BY_SHEET, BY_TAG, Entry, Source
 
 UNMATCHED = "an id in the sheet of labels that matches no scan"
+UNLABELLED = "its patient has no diagnosis in the sheet of labels"
 OWN_ID, FILE_NAME = -1, 1000  # levels above and below a scan's folders, whose level is their depth
 
 
@@ -43,7 +44,8 @@ def labelled_by_sheet(root: Path, path: Path, columns: Mapping[str, str]) -> Sou
         if len(matches) > 1:
             raise InputError(f"{entry.image} matches the ids {' and '.join(matches)} in {path}. Write them in full.")
         if not matches or not rows[matches[0]]["label"]:
-            source.left_out.append((entry.image, "its patient has no diagnosis in the sheet of labels"))
+            source.left_out.append((entry.image, UNLABELLED))
+            source.absent[matches[0] if matches else entry.patient or entry.image] = UNLABELLED
             continue
         row = rows[matches[0]]
         if loose(entry.patient) == loose(matches[0]):
@@ -63,7 +65,9 @@ def labelled_by_sheet(root: Path, path: Path, columns: Mapping[str, str]) -> Sou
             "slice's or a series' is not taken for an id; a manifest can label single files."
         )
     used = {patient for _, patient in kept}
-    source.left_out += [(patient, UNMATCHED) for patient in rows if patient not in used and rows[patient]["label"]]
+    unmatched = {patient: UNMATCHED for patient in rows if patient not in used and rows[patient]["label"]}
+    source.left_out += unmatched.items()
+    source.absent |= unmatched
     source.entries = [entry for entry, _ in kept]
     return source
 

@@ -45,5 +45,6 @@ class Source:
     entries: list[Entry] = field(default_factory=list)
     known_as: str = ""  # `phantom`, `covid-ct` or `sars-cov-2`; empty for private data
     left_out: list[tuple[str, str]] = field(default_factory=list)  # what, and why
+    absent: dict[str, str] = field(default_factory=dict)  # patients who lost a scan, or had none, and why
     problems: list[str] = field(default_factory=list)
     columns: str = ""  # what was made of its sheet

@@ -15,6 +15,7 @@ from ctensemble.training.activations import Activations, trunk_key
 from ctensemble.training.fit import Trained, fit, rescore
 from ctensemble.training.job import Job
 from ctensemble.training.results import Base, Fit, Slot
+from ctensemble.wording import counted
 
 ESTIMATE_AFTER, LONG = 20, 120  # seconds of training
 
@@ -93,7 +94,7 @@ def run_jobs(jobs: Sequence[tuple[Job, Images]], counter: tqdm | None = None) ->
     results = {task: result for task in tasks if (result := task.slot.result())}
     pending = [task for task in tasks if task not in results]
     work = sum(task.job.work for task in pending)
-    with bar(f"Training {len(pending)} fits", work, smoothing=0.02, disable=counter is not None) as progress:
+    with bar(f"Training {counted(len(pending), 'fit')}", work, smoothing=0.02, disable=counter is not None) as progress:
         if counter is not None:
             counter.update(len(results))
         for task, (trained, outputs) in _backend.run(pending, progress):

@@ -27,16 +27,17 @@ class FusionExplorer(Explorer):
         }
         self.rule = widgets.Dropdown(options=list(RULES), description="Rule")
         pairs = [[self.members[name], self.weights[name]] for name in run.members]
-        super().__init__([*pairs, [self.rule, self.choice.fold, self.choice.test]])
+        super().__init__([*pairs, [self.rule, *self.choice.controls]])
 
     def draw(self) -> str:
-        rule, rows = RULES[self.rule.value], self._rows
+        rule, rows = RULES[self.rule.value], self._rows.select(repeat=self.choice.repeat.value)
         for slider in self.weights.values():
             slider.disabled = rule is not MeanVote
         weights = np.array([self.members[n].value * (s.disabled or s.value) for n, s in self.weights.items()], float)
         if not weights.any():
             return html.note("Choose at least one member, with a weight above zero.")
-        stacked, fused, truth = self._stacked[:, weights > 0], np.empty(self._stacked[:, 0].shape), rows.truth
+        stacked = self._stacked[self._rows.table["repeat"] == self.choice.repeat.value][:, weights > 0]
+        fused, truth = np.empty(stacked[:, 0].shape), rows.truth
         ensemble = MeanVote(weights[weights > 0].tolist()) if rule is MeanVote else rule()
         folds, validation = rows.table["fold"].to_numpy(), (rows.table["role"] != "test").to_numpy()
         for fold in np.unique(folds):

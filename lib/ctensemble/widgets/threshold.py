@@ -25,7 +25,7 @@ class ThresholdExplorer(Explorer):
             own, min=0, max=1, step=0.001, readout_format=".3f", description="Threshold"
         )
         self.prevalence = widgets.FloatSlider(0.1, min=0.01, max=0.99, step=0.01, description="Prevalence")
-        super().__init__([[self.threshold, self.prevalence], [self.target, self.choice.fold, self.choice.test]])
+        super().__init__([[self.threshold, self.prevalence], [self.target, *self.choice.controls]])
 
     def draw(self) -> str:
         rows, target = self.choice.chosen(self._rows).at(self.run.level), self.target.value
@@ -36,7 +36,7 @@ class ThresholdExplorer(Explorer):
 
         figure = Figure((7.6, 3.5))
         left, right = figure.subplots(
-            1, 2, gridspec_kw={"left": 0.08, "right": 0.98, "bottom": 0.15, "top": 0.96, "wspace": 0.3}
+            1, 2, gridspec_kw={"left": 0.08, "right": 0.98, "bottom": 0.24, "top": 0.96, "wspace": 0.45}
         )
         curves.roc(replace(rows, positive=target), ax=left).plot(1 - specificity, sensitivity, "ko")
         names = target, f"not {target}"

@@ -1,0 +1,1 @@
+"""A run's model alone, with nothing of any patient."""

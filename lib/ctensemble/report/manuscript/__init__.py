@@ -1,0 +1,1 @@
+"""What a journal asks for, written from what a run really did."""
