@@ -11,6 +11,8 @@ from ctensemble import InputError, load_cohort
 from ctensemble.sources.download import DOWNLOADS, Download, File
 from factories import picture, save
 
+LIST = "md5:" + hashlib.md5(b"a\nb\n").hexdigest()
+
 
 @pytest.fixture
 def served(tmp_path, empty_cache):
@@ -27,7 +29,7 @@ def served(tmp_path, empty_cache):
 
 def test_a_set_downloads_once_from_the_mirror_that_has_it(served, monkeypatch):
     address, archive = served
-    files = File("set.zip", f"sha256:{hashlib.sha256(archive.read_bytes()).hexdigest()}"), File("list.txt", rows=2)
+    files = File("set.zip", f"sha256:{hashlib.sha256(archive.read_bytes()).hexdigest()}"), File("list.txt", LIST, False)
     monkeypatch.setitem(DOWNLOADS, "sars-cov-2", Download("its home", (f"{address}gone/", address), files))
     assert load_cohort("sars-cov-2").known_as == "sars-cov-2"
     archive.unlink()
@@ -35,7 +37,8 @@ def test_a_set_downloads_once_from_the_mirror_that_has_it(served, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "file", [File("set.zip", "md5:" + "0" * 32), File("absent.zip", "md5:0"), File("list.txt", rows=3)]
+    "file",
+    [File("set.zip", "md5:" + "0" * 32), File("absent.zip", "md5:0"), File("list.txt", "md5:" + "0" * 32, False)],
 )
 def test_a_failed_download_says_what_to_do(served, monkeypatch, file):
     monkeypatch.setitem(DOWNLOADS, "sars-cov-2", Download("its home", (served[0],), (file,)))

@@ -13,8 +13,18 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ctensemble import Member, Schedule, backbone, cross_predict, load_run, split, use_scheduler
-from detectors import detector_outputs
+from ctensemble import (
+    InputError,
+    Member,
+    Schedule,
+    backbone,
+    cross_predict,
+    load_run,
+    split,
+    train_detectors,
+    use_scheduler,
+)
+from detectors import detector, detector_outputs, square
 from factories import TINY, command, phantom_cohort
 
 
@@ -45,30 +55,55 @@ def wait_for(condition):
 
 
 @pytest.fixture
-def cluster(start, tmp_path):
-    file, loopback = tmp_path / "scheduler.json", ["--host", "127.0.0.1", "--no-dashboard"]
-    start("dask", "scheduler", *loopback, "--port", 0, "--dashboard-address", "127.0.0.1:0", "--scheduler-file", file)
+def scheduler(start, tmp_path):
+    """Its address, and a way to start a worker. It gives a task up at the first death, and not at the fourth."""
+    file = tmp_path / "scheduler.json"
+    loopback = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    strict = {"DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES": 0}
+    start("dask", "scheduler", *loopback, "--port", 0, "--scheduler-file", file, **strict)
     wait_for(lambda: file.exists() and file.read_text().endswith("}"))
     address = json.loads(file.read_text())["address"]
-    options = [*loopback, "--nthreads", 1, "--no-nanny", "--dashboard-address", "127.0.0.1:0"]
-    options += ["--local-directory", tmp_path / "scratch"]
-    workers = [start("dask", "worker", address, *options, CTENSEMBLE_CACHE=tmp_path / name) for name in "ab"]
-    return address, workers
+    options = [*loopback, "--nthreads", 1, "--no-nanny", "--local-directory", tmp_path / "scratch"]
+    return address, lambda name: start("dask", "worker", address, *options, CTENSEMBLE_CACHE=tmp_path / name)
 
 
-def test_a_cluster_gives_the_local_predictions_even_when_a_worker_is_killed(
-    start, cluster, finished, manifest, tmp_path
+@pytest.fixture
+def cluster(scheduler):
+    return scheduler[0], [scheduler[1](name) for name in "ab"]
+
+
+def test_a_cluster_gives_the_local_predictions_while_workers_come_and_go(
+    start, scheduler, finished, manifest, tmp_path, capfd
 ):
-    address, workers = cluster
+    address, worker = scheduler
     arguments = "run", "et-net", "--data", manifest, *TINY, "--scheduler", address, "--out", tmp_path / "run"
     run = start("ctensemble", *arguments, CTENSEMBLE_CACHE=tmp_path / "client")
-    wait_for(lambda: (tmp_path / "a/checkpoints").exists())
-    workers[0].kill()
+    for name in "ab":
+        alone = worker(name)
+        wait_for((tmp_path / name / "checkpoints").exists)
+        alone.kill()
+        wait_for(lambda: "No worker is left. Waiting for one" in capfd.readouterr().err)
+    worker("c")
     assert run.wait(300) == 0
     assert not list(tmp_path.glob("client/activations/*/*.npy"))
     pd.testing.assert_frame_equal(
         load_run(tmp_path / "run").predictions.table, load_run(finished).predictions.table, atol=1e-5
     )
+
+
+def fatal(patches):
+    os._exit(1)
+
+
+def test_a_fit_that_kills_every_worker_ends_in_plain_words(cluster, empty_cache, monkeypatch):
+    monkeypatch.setattr("ctensemble.training.cluster.MOST_DEATHS", 2)
+    cohort = phantom_cohort(16, 2)
+    use_scheduler(cluster[0])
+    try:
+        with pytest.raises(InputError, match="Workers keep dying"):
+            train_detectors([detector(fatal)], cohort, split(cohort, 1), square, 8)
+    finally:
+        use_scheduler(None)
 
 
 class Halved(keras.Layer):

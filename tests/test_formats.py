@@ -9,7 +9,7 @@ from ctensemble import load_cohort, load_run, predict
 from ctensemble.report import tables
 from ctensemble.runs.scoring import score_cohort
 from ctensemble.widgets import CaseBrowser, FusionExplorer
-from factories import ROOT, SMALL, TINY, command, unpacked
+from factories import ROOT, SMALL, TINY, command, unpacked, volume, write_nifti
 
 STORED = ROOT / "tests" / "formats"
 
@@ -28,6 +28,15 @@ def test_a_stored_run_opens_whole_and_gives_the_same_probabilities(version, name
     np.testing.assert_allclose(again, tested.probabilities, atol=1e-3)
     assert len(run.metrics) and len(run.folds) and len(run.splits) and len(tables.networks(run))
     assert "<img" in CaseBrowser(run).still() and "<img" in FusionExplorer(run).still()
+
+
+@pytest.mark.parametrize("stored", ["3/three-classes", "4/three-classes", "4/export"])
+def test_a_detector_of_three_classes_pools_its_patients_as_it_did(stored, tmp_path):
+    scan = write_nifti(tmp_path / "scan.nii.gz", volume(3, 12))
+    found = predict(unpacked(stored, tmp_path / "run"), scan, out=tmp_path / "out").patients
+    version, name = stored.split("/")
+    expected = json.loads((STORED / version / "expected.json").read_text())[name]
+    assert found.filter(like="p_").iloc[0].to_dict() == pytest.approx(expected, abs=1e-3)
 
 
 @pytest.mark.parametrize("case", json.loads((STORED / "1/rules.json").read_text()), ids=lambda case: case["rule"])

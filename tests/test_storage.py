@@ -6,6 +6,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
+import psutil
 import pytest
 
 from ctensemble import InputError, Study, cross_predict, load_cohort, predict, split
@@ -95,3 +96,21 @@ def test_an_out_that_cannot_be_written_is_refused_before_any_training(tmp_path, 
     monkeypatch.setattr(tempfile, "TemporaryFile", refusing(code))
     with pytest.raises(InputError, match=f"disk is {cause}.*another folder for `out`"):
         Study("et-net", {"out": tmp_path / "run"})
+
+
+def test_no_open_file_is_deleted_as_windows_would_refuse(empty_cache, monkeypatch):
+    unlink = Path.unlink
+
+    def as_on_windows(path, **options):
+        if str(path) in [file.path for file in psutil.Process().open_files()]:
+            raise PermissionError(errno.EACCES, "in use")
+        unlink(path, **options)
+
+    paths = [cache.folder("fits") / f"{digit * 32}.safetensors" for digit in "01"]
+    for path in (*paths, stale := empty_cache / "leases" / f"1-{'0' * 32}"):
+        write(path, bytes(100))
+        os.utime(path, (0, 0))
+    monkeypatch.setattr(Path, "unlink", as_on_windows)
+    with paths[0].open():
+        cache.trim(0)
+    assert [path.exists() for path in (*paths, stale)] == [True, False, False]

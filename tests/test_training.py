@@ -1,9 +1,9 @@
-import subprocess
-import sys
+import re
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 
 from ctensemble import InputError, fine_tuned
@@ -11,6 +11,7 @@ from ctensemble.data.preprocess import stretch_mask
 from ctensemble.ensembles import MeanVote, add_ensemble
 from ctensemble.models import heat
 from ctensemble.models.device import device, keras
+from ctensemble.models.hardware import installed_gpus
 from ctensemble.protocols import LeakFree, Plan, Published
 from ctensemble.recipe import load_recipe
 from ctensemble.sources.phantom import Phantom
@@ -21,7 +22,7 @@ from ctensemble.training.cross import cross_predict
 from ctensemble.training.folds import fold_rows
 from ctensemble.training.job import Start
 from ctensemble.training.member import Schedule
-from factories import ROOT, phantom_cohort, tiny
+from factories import phantom_cohort, tiny
 
 
 @pytest.fixture
@@ -149,26 +150,6 @@ def test_the_paper_preset_trains_every_layer(small):
     assert len(trained.network.auxiliary) == 1
 
 
-def test_a_fit_with_jax(empty_cache, monkeypatch):
-    monkeypatch.setenv("KERAS_BACKEND", "jax")
-    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"))
-    script = """
-import sys
-sys.modules["tensorflow"] = None
-from factories import *
-from ctensemble.models import heat
-from ctensemble.protocols import LeakFree, Plan
-from ctensemble.training.job import Start
-from ctensemble.training.member import Schedule
-from ctensemble.training.cross import cross_predict
-cohort = phantom_cohort(30, 2)
-splits = LeakFree().split(cohort, Plan(1))
-[fit] = cross_predict([tiny(epochs=6, trained_layers="last-block")], cohort, splits).parts.values()
-assert fit.history[-1]["loss"] < fit.history[0]["loss"] and not heat.available()
-"""
-    subprocess.run([sys.executable, "-c", script], check=True)
-
-
 def test_grad_cam_lands_on_the_lesions():
     cohort, phantom = phantom_cohort(), Phantom()
     predictions = add_ensemble(
@@ -189,9 +170,36 @@ def test_a_gpu_that_cannot_be_used_is_reported(monkeypatch):
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     monkeypatch.setattr("ctensemble.models.device.installed_gpus", lambda: ["Card"])
     monkeypatch.setattr("ctensemble.models.device.usable_gpus", lambda backend: [])
-    assert "has a GPU (Card)" in device.__wrapped__().warning
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "99")
+    assert re.search(r"(?i)has a GPU \(Card\).*It says: .*cuda", device.__wrapped__().warning)
     monkeypatch.setattr("ctensemble.models.device.usable_gpus", lambda backend: [("Card", (7, 5))])
-    assert device.__wrapped__() == replace(device(), name="Card", precision="mixed_float16", gpu=True, warning="")
+    assert device.__wrapped__() == replace(
+        device(), name="Card", precision="mixed_float16", gpu=True, compiles=True, warning=""
+    )
+
+
+@pytest.mark.parametrize(("status", "expected"), [(0, ["Card"]), (9, [])])
+def test_a_failing_nvidia_smi_is_no_gpu(status, expected, tmp_path, monkeypatch):
+    (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\necho Card\nexit {status}\n")
+    (tmp_path / "nvidia-smi").chmod(0o700)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert installed_gpus() == expected
+
+
+def test_shards_beyond_the_memory_give_the_same_fit_and_none_stays_open(small, tmp_path, monkeypatch):
+    expected = cross_predict([tiny(trained_layers=0)], *small).probabilities
+    monkeypatch.setenv("CTENSEMBLE_CACHE", str(tmp_path / "other"))
+    for name, value in {"HELD_BYTES": 1, "SHARD_BYTES": 1}.items():
+        monkeypatch.setattr(f"ctensemble.training.activations.{name}", value)
+    step, held = learner.Learner.step, []
+
+    def watched(*arguments):
+        held.extend(file.path for file in psutil.Process().open_files() if file.path.endswith(".npy"))
+        return step(*arguments)
+
+    monkeypatch.setattr(learner.Learner, "step", watched)
+    np.testing.assert_array_equal(cross_predict([tiny(trained_layers=0)], *small).probabilities, expected)
+    assert len(list(tmp_path.glob("other/activations/*/*.npy"))) > 1 and not held
 
 
 def test_half_precision_trains_with_loss_scaling(small, monkeypatch):

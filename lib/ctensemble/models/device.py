@@ -10,7 +10,7 @@ from importlib import import_module
 from typing import Any
 
 from ctensemble.errors import unknown
-from ctensemble.models.hardware import installed_gpus, processor_facts, usable_gpus
+from ctensemble.models.hardware import installed_gpus, processor_facts, usable_gpus, why_unusable
 
 PRECISIONS = ("float32", "mixed_bfloat16", "mixed_float16")
 
@@ -21,12 +21,8 @@ class Device:
     backend: str
     precision: str
     gpu: bool
+    compiles: bool  # with XLA
     warning: str = ""
-
-    @property
-    def compiles(self) -> bool:
-        """On a CPU, XLA trains convolutions more slowly than TensorFlow's own kernels do."""
-        return self.gpu or self.backend == "jax"
 
 
 @cache
@@ -77,10 +73,13 @@ def device() -> Device:
     precision = os.environ.get("CTENSEMBLE_PRECISION", precision)
     if precision not in PRECISIONS:
         raise unknown("CTENSEMBLE_PRECISION", precision, PRECISIONS)
-    warning = ""
+    if (asked := os.environ.get("CTENSEMBLE_XLA") or "0") not in ("0", "1"):
+        raise unknown("CTENSEMBLE_XLA", asked, ["0", "1"])
+    # On a CPU, XLA trains convolutions more slowly than TensorFlow's own kernels do.
+    compiles, warning = bool(gpus) or backend == "jax" or asked == "1", ""
     if installed and not gpus and os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1"):
         warning = (
             f"This machine has a GPU ({installed[0]}), but {backend} cannot use it, so training runs on the CPU. "
-            "Install the `gpu` extra and check the NVIDIA driver."
+            f"Install the `gpu` extra and check the NVIDIA driver. {why_unusable(backend)}"
         )
-    return Device(name, backend, precision, bool(gpus), warning)
+    return Device(name, backend, precision, bool(gpus), compiles, warning)

@@ -1,10 +1,18 @@
 """What this machine has to compute with."""
 
+import os
+import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 from ctensemble.errors import unknown
+
+LIST_GPUS = {
+    "tensorflow": "import tensorflow; tensorflow.config.list_physical_devices('GPU')",
+    "jax": "import jax; jax.devices('gpu')",
+}
 
 
 def usable_gpus(backend: str) -> list[tuple[str, tuple[int, int]]]:
@@ -25,8 +33,23 @@ def usable_gpus(backend: str) -> list[tuple[str, tuple[int, int]]]:
 def installed_gpus() -> list[str]:
     if not shutil.which("nvidia-smi"):
         return []
-    answer = subprocess.run(["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"], capture_output=True, text=True)
-    return answer.stdout.strip().splitlines()
+    answer = _asked(["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"])
+    return answer.stdout.strip().splitlines() if answer.returncode == 0 else []  # it prints its errors there too
+
+
+def why_unusable(backend: str) -> str:
+    """The backend says so only as it starts, and only when it is not hushed. So it is started again."""
+    said = _asked([sys.executable, "-c", LIST_GPUS[backend]], TF_CPP_MIN_LOG_LEVEL="0").stderr
+    lines = (re.sub(r"^.*?\w\.cc:\d+\] ", "", line).strip() for line in said.splitlines() if not line.startswith(" "))
+    causes = dict.fromkeys(line for line in lines if re.search(r"(?i)cuda|cuinit|dlopen|gpu", line))
+    return f"It says: {' '.join(causes)[:600]}" * bool(causes)
+
+
+def _asked(command: list[str], **variables: str) -> subprocess.CompletedProcess:
+    try:
+        return subprocess.run(command, capture_output=True, errors="replace", timeout=60, env=os.environ | variables)
+    except (OSError, subprocess.TimeoutExpired):  # a broken driver may hang
+        return subprocess.CompletedProcess(command, 1, "", "")
 
 
 def processor_facts() -> dict[str, str]:

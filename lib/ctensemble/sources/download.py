@@ -4,21 +4,19 @@ import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 
-import pandas as pd
 import pooch
 from filelock import FileLock
 
 from ctensemble.errors import InputError
 from ctensemble.progress import DownloadBar
-from ctensemble.sources.public import CONTROL_SHEET, COVID_SHEET, SPLIT_FILES
 from ctensemble.storage import cache
 
 
 @dataclass(frozen=True)
 class File:
     name: str
-    checksum: str | None = None
-    rows: int | None = None  # checked where the publisher's file has no known checksum
+    checksum: str
+    zipped: bool = True
 
 
 @dataclass(frozen=True)
@@ -28,16 +26,24 @@ class Download:
     files: tuple[File, ...]
 
 
+TABLES = {
+    "COVID-CT-MetaInfo.xlsx": "b6aa93a8fbc3b55b48c7aed0570203d0e2a29cb4792b457fca2648ab0455a8f3",
+    "NonCOVID-CT-MetaInfo.csv": "d45a4b8af92ce2bac3085f6c1f8e0f324dbf3223565aeee7fbd877c3cb3090c9",
+    "Data-split/COVID/trainCT_COVID.txt": "3d448eb4cc63a7396ecd450c54c2620b7779ec85310c73b47aa29d8b91cdbc1e",
+    "Data-split/COVID/valCT_COVID.txt": "4dd20c66e465a4cabd8e3e5625c83300c8938516d782f3d04761ded13eac124c",
+    "Data-split/COVID/testCT_COVID.txt": "39a840012d648b0bacead20300c41413402117a67eb2ac5d9c9bc7c8f8b71474",
+    "Data-split/NonCOVID/trainCT_NonCOVID.txt": "e628fa215718c258116e54165b1aa640c65fbc8b2db325c4aa2f0089cc0040be",
+    "Data-split/NonCOVID/valCT_NonCOVID.txt": "2d5d2078b614fecd04a4fb33648c2b3f83adc9309899e9d53c3e61a1ac7a8a13",
+    "Data-split/NonCOVID/testCT_NonCOVID.txt": "9de2786eb411bdbeff546148106640e659596927825241e80ba3521b159c3a01",
+}
 DOWNLOADS = {
     "covid-ct": Download(
-        "https://github.com/UCSD-AI4H/COVID-CT",
-        tuple(f"https://raw.githubusercontent.com/{owner}/COVID-CT/master/" for owner in ("UCSD-AI4H", "zziyifan")),
+        "https://github.com/zziyifan/COVID-CT",
+        tuple(f"https://raw.githubusercontent.com/{owner}/COVID-CT/master/" for owner in ("zziyifan", "UCSD-AI4H")),
         (
             File("Images-processed/CT_COVID.zip", "md5:302d5a9df44321a6d4dce24db6fada89"),
             File("Images-processed/CT_NonCOVID.zip", "md5:7d372187a33ae18d1bb5ec63c7cc65cf"),
-            File(COVID_SHEET, rows=350),
-            File(CONTROL_SHEET, rows=398),
-            *(File(name, rows=rows) for name, rows in zip(SPLIT_FILES, (191, 60, 98, 234, 58, 105), strict=True)),
+            *(File(name, f"sha256:{checksum}", False) for name, checksum in TABLES.items()),
         ),
     ),
     "sars-cov-2": Download(
@@ -62,7 +68,7 @@ def fetch(name: str) -> Path:
 
 
 def _fetch_file(name: str, file: File, folder: Path) -> None:
-    download, archive = DOWNLOADS[name], file.checksum is not None
+    download, archive = DOWNLOADS[name], file.zipped
     target = folder / ".archives" / Path(file.name).name if archive else folder / file.name
     for mirror in download.mirrors:
         try:
@@ -71,8 +77,6 @@ def _fetch_file(name: str, file: File, folder: Path) -> None:
             if archive:
                 with zipfile.ZipFile(target) as zipped:
                     zipped.extractall(folder)
-            elif (rows := _rows(target)) != file.rows:
-                raise ValueError(f"it has {rows} rows, not {file.rows}")
         except (OSError, ValueError, zipfile.BadZipFile) as error:
             target.unlink(missing_ok=True)
             cause = error
@@ -82,9 +86,3 @@ def _fetch_file(name: str, file: File, folder: Path) -> None:
         f"Could not download {file.name} of {name}: {cause}\n"
         f"Get the set from {download.home}, unzip its images, and pass its folder: --data FOLDER"
     )
-
-
-def _rows(path: Path) -> int:
-    if path.suffix == ".xlsx":
-        return len(pd.read_excel(path, header=None).iloc[:, 0].dropna())
-    return sum(bool(line.strip()) for line in path.read_text(encoding="utf-8").splitlines())

@@ -73,8 +73,7 @@ def trim(limit: float | None = None) -> None:
     for used, size, path in files:
         if excess <= 0 or used >= spared_since:
             break
-        path.unlink(missing_ok=True)
-        excess -= size
+        excess -= size * _delete(path)
 
 
 def clear() -> None:
@@ -86,6 +85,13 @@ def clear() -> None:
         if path.parent.parent != root():
             with suppress(OSError):  # until it is empty
                 path.parent.rmdir()
+
+
+def _delete(path: Path) -> bool:
+    """Windows refuses while any process has the file open. It then waits for a later run."""
+    with suppress(PermissionError):
+        path.unlink(missing_ok=True)
+    return not path.exists()
 
 
 def _files(section: str) -> list[tuple[float, int, Path]]:
@@ -103,7 +109,9 @@ def _oldest_lease() -> float:
     for lease in (path for path in (root() / "leases").glob("*") if re.fullmatch(rf"\d+-{HASH}", path.name)):
         try:
             with FileLock(lease, timeout=0):
-                lease.unlink(missing_ok=True)
+                pass
         except Timeout:
             oldest = min(oldest, float(lease.name.split("-")[0]) - 1)
+        else:
+            _delete(lease)
     return oldest

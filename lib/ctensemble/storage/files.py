@@ -3,6 +3,7 @@
 import errno
 import hashlib
 import json
+import sys
 import tempfile
 import uuid
 from collections.abc import Iterator
@@ -29,6 +30,7 @@ def writing_in(folder: Path, advice: str = "") -> Iterator[None]:
             cause = "its disk is read-only"
         elif error.errno in (errno.EACCES, errno.EPERM):
             cause = "this user has no permission; it may belong to another"
+            cause += ", or a file in it is open in another program" * (sys.platform == "win32")
         else:
             raise
         advice = advice or "CTENSEMBLE_CACHE moves the cache, and --out the results."

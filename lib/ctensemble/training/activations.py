@@ -1,6 +1,5 @@
-"""The frozen part of a network sees each distinct picture once; its outputs wait in memory-mapped shards."""
+"""The frozen part of a network sees each distinct picture once; its outputs wait in shards on disk."""
 
-import mmap
 import uuid
 import zlib
 from collections.abc import Iterator
@@ -24,7 +23,7 @@ from ctensemble.training.job import Start, environment
 
 BATCH = 16
 SHARD_BYTES = 2**26
-HELD_BYTES = 2**29
+HELD_BYTES = 2**29  # of the shards stay in memory; the others are read a row at a time
 
 
 def precision_for(network: Network) -> str:
@@ -77,8 +76,7 @@ class Activations:
     def __init__(self, start: Start, images: Images, rows: np.ndarray, home: Path | None = None) -> None:
         self._keys = images.keys
         self._records: dict[bytes, Any] = {}
-        self._shards: list[Any] = []
-        self._bytes = self._read = 0
+        self._bytes = 0
         folder = (home or cache.folder("activations")) / trunk_key(start)
         folder.mkdir(0o700 if cache.is_private() else 0o777, parents=True, exist_ok=True)
         with FileLock(folder / "lock"):
@@ -92,37 +90,38 @@ class Activations:
 
     def _open(self, path: Path, wanted: dict[bytes, int]) -> None:
         try:
-            shard = np.asarray(mapped := np.load(path, mmap_mode="r"))
+            keys, start, kind = _layout(path)
         except (ValueError, EOFError):  # cut short, so its rows are computed again
             path.unlink()
             return
-        held = {key: shard[index] for index, key in enumerate(shard["key"].tolist()) if key in wanted}
-        if held and not path.stem.endswith(f"{zlib.crc32(shard.view(np.uint8).data):08x}"):  # damaged
+        if not (held := {key: index for index, key in enumerate(keys) if key in wanted}):
+            return
+        shard = np.fromfile(path, kind, offset=start)
+        if not path.stem.endswith(f"{zlib.crc32(shard.view(np.uint8).data):08x}"):  # damaged
             path.unlink()
-        elif held:
-            path.touch()
-            self._records |= held
-            self._shards.append(mapped.base)
-            self._bytes += shard.nbytes
-            self._note_read(shard.nbytes)
-
-    def _note_read(self, count: int) -> None:
-        """Pages that were read count as this process's memory until they are handed back to the system's cache."""
-        self._read += count
-        if min(self._read, self._bytes) > HELD_BYTES and hasattr(mmap, "MADV_DONTNEED"):
-            self._read = 0
-            for shard in self._shards:
-                shard.madvise(mmap.MADV_DONTNEED)
+            return
+        path.touch()
+        self._bytes += shard.nbytes
+        for key, index in held.items():
+            in_memory = self._bytes <= HELD_BYTES
+            self._records[key] = shard[index] if in_memory else (path, start + index * kind.itemsize, kind)
 
     def __call__(self, rows: np.ndarray) -> list[np.ndarray]:
         return [np.stack(tensors) for tensors in zip(*map(self.of, rows), strict=True)]
 
     def of(self, row: int) -> list[np.ndarray]:
-        """One row's tensors, where they lie."""
-        record = self._records[self._keys[row]]
-        self._note_read(record.nbytes)
+        """One row's tensors. No file stays open, since a cohort may have thousands of shards."""
+        if isinstance(record := self._records[self._keys[row]], tuple):
+            path, start, kind = record
+            [record] = np.fromfile(path, kind, 1, offset=start)
         tensors = [record[field] for field in range(1, len(record))]
         return [tensor.view(ml_dtypes.bfloat16) if tensor.dtype == np.uint16 else tensor for tensor in tensors]
+
+
+def _layout(path: Path) -> tuple[list[bytes], int, np.dtype]:
+    """A shard's keys, where its records begin, and their type. Its mapping ends here, so that it can be deleted."""
+    shard = np.load(path, mmap_mode="r")
+    return shard["key"].tolist(), shard.offset, shard.dtype
 
 
 def _compute(start: Start, images: Images, rows: np.ndarray, folder: Path) -> Iterator[Path]:

@@ -2,6 +2,7 @@
 
 import shutil
 import threading
+import time
 import uuid
 import warnings
 from collections.abc import Iterator, Sequence
@@ -21,8 +22,11 @@ from ctensemble.training.activations import Activations
 from ctensemble.training.fit import fit, rescore
 from ctensemble.training.job import Job, Start
 from ctensemble.training.runner import Local, Outcome, Task, use_backend
+from ctensemble.wording import counted
 
 CHUNK = 256  # pictures in one message
+MOST_DEATHS = 5  # in a row, once Dask has given a fit up
+POLL = 0.2  # seconds
 
 _one_at_a_time = threading.Lock()
 
@@ -58,8 +62,6 @@ class Cluster:
                 self._client.run(_forget, self._visit, on_error="ignore")
 
     def _run(self, tasks: Sequence[Task], progress: tqdm) -> Iterator[tuple[Task, Outcome]]:
-        from distributed import as_completed
-
         chunks, futures = {}, {}
         for images in {task.images for task in tasks}:
             rows = np.unique(np.concatenate([task.job.rows for task in tasks if task.images is images]))
@@ -79,11 +81,35 @@ class Cluster:
                 task.images.keys,
             )
             futures[self._client.submit(_work, *arguments, *chunks[task.images], key=f"fit-{uuid.uuid4().hex}")] = task
-        for future in as_completed(list(futures), loop=self._client.loop):
+        for future in self._finished(list(futures)):
             task = futures.pop(future)
             yield task, future.result()
             future.release()
             progress.update(task.job.work)
+
+    def _finished(self, waiting: list[Any]) -> Iterator[Any]:
+        """Dask blames a worker's death on every task that it was given, and soon gives them up. We ask again."""
+        from distributed import KilledWorker
+
+        dead, had_workers = set(), True
+        while waiting:
+            for future in [future for future in waiting if future.done()]:
+                if not isinstance(error := future.exception(), KilledWorker):
+                    waiting.remove(future)
+                    dead.clear()
+                    yield future
+                elif len(dead := dead | {error.last_worker.address}) < MOST_DEATHS:
+                    future.retry()
+                else:
+                    raise InputError(
+                        "Workers keep dying before any fit ends. A fit may need more memory than they have, or more "
+                        "than their walltime. The same command resumes."
+                    )
+            has_workers = bool(self._client.nthreads())
+            if waiting and had_workers and not has_workers:
+                announce(f"No worker is left. Waiting for one, with {counted(len(waiting), 'fit')} to go.")
+            had_workers = has_workers
+            time.sleep(POLL * bool(waiting))
 
 
 def _forget(visit: str, dask_worker: Any) -> None:
@@ -118,7 +144,8 @@ def _work(
         if job.key(images, device()) != key:
             raise InputError(
                 "A worker differs from the others or from this machine in its libraries' versions, "
-                "backend or precision. Install the same versions everywhere, and set CTENSEMBLE_PRECISION alike."
+                "backend, precision or use of XLA. Install the same versions everywhere, and set CTENSEMBLE_PRECISION "
+                "and CTENSEMBLE_XLA alike."
             )
         inputs = Activations(start, images, job.rows, Path(get_worker().local_directory, visit))
         return (None, rescore(job, inputs, weights)) if weights else fit(job, inputs, key, lambda work: None)

@@ -156,4 +156,4 @@ def environment(device: Device) -> str:
         ("activations", "fit", "learner", "logistic", "member"),
     )
     code = code_digest(*(f"models/{name}.py" for name in models), *(f"training/{name}.py" for name in training))
-    return digest(device.precision, versions(device.backend), code)
+    return digest(device.precision, device.compiles, versions(device.backend), code)
