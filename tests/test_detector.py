@@ -20,6 +20,7 @@ from ctensemble import (
 )
 from ctensemble.data.images import Images
 from ctensemble.data.preprocess import Preprocessing
+from ctensemble.recipe import load_recipe
 from ctensemble.sources.phantom import Phantom
 from ctensemble.training import bags
 from ctensemble.training.folds import fold_rows
@@ -113,6 +114,15 @@ def test_bags_follow_the_labels_and_a_fit_takes_a_bounded_number_whole(monkeypat
     [fold] = fold_rows(cohort, split(cohort, 1))
     kept = cohort.table.iloc[bags.Bags(cohort, square, 1).parts(fold)[0].train]
     assert kept["label"].value_counts().tolist() == [12, 12] and set(kept["patient"].value_counts()) == {3}
+
+
+def test_any_region_has_a_window_for_tissue_and_nothing_to_paint_is_said_plainly():
+    assert load_recipe("best", given={"region": "any"}).window == [40, 400]
+    assert load_recipe("best", given={"region": "any", "window": "40,80"}).window == [40, 80]
+    assert load_cohort(region="any").reading.window == (40, 400) and load_recipe("best").window == [-600, 1500]
+    cohort = phantom_cohort(24, 2)
+    with pytest.raises(InputError, match="No lesion could be painted.*`window`"):
+        train_detectors([detector()], cohort, split(cohort, 1), lambda picture, *_: (picture, picture < 0), 8)
 
 
 def test_a_teacher_and_an_optimizer_are_not_mixed_up():

@@ -33,7 +33,8 @@ def test_an_export_of_dicom_gives_its_flow_its_cohort_and_its_methods(tmp_path):
     assert found.lines == ["Found: 17 patients"]
     assert included.lines == ["Included: 13 patients, 39 slices", "• ill: 7", "• normal: 6"]
     assert included.left_out[:2] == ["Patients left out: 4", "• 2: an id in the sheet of labels that matches no scan"]
-    assert len(included.left_out) == 4 and folds.lines[-1] == "• test: 6 to 7"
+    assert included.left_out[4] == "Scans and files not used, theirs included: 2"
+    assert folds.lines[-1] == "• test: 6 to 7"
 
     table = pd.read_csv(run.folder / "tables/cohort.csv", dtype=str).ffill().set_index(["characteristic", "value"])
     assert table.loc["Age, years", "median (quartiles)"].tolist() == ["46 (44 to 49)", "47 (44 to 50)", "46 (44 to 48)"]

@@ -86,7 +86,7 @@ class Bags:
         sources = np.resize(canvases, self.count).astype(int)
         made = [self._painted(row, seed * self.count + at // len(canvases)) for at, row in enumerate(sources)]
         masked = self.cohort.table["image"].iloc[job.train].isin(self.cohort.lesions).to_numpy()
-        if not masked.any() and not any(where.any() for _, where in made):
+        if made and not masked.any() and not any(where.any() for _, where in made):
             raise InputError(
                 "No lesion could be painted into the controls, so the detector has nothing to start from. With "
                 "`region any`, the organ must be grey: give a `window` for it, or `lesion_masks`."

@@ -91,7 +91,8 @@ class Cluster:
         """Dask blames a worker's death on every task that it was given, and soon gives them up. We ask again."""
         from distributed import KilledWorker
 
-        dead, had_workers = set(), True
+        dead: set[str] = set()
+        had_workers = True
         while waiting:
             for future in [future for future in waiting if future.done()]:
                 if not isinstance(error := future.exception(), KilledWorker):

@@ -96,7 +96,8 @@ def model(run: Run, cited: References) -> Iterator[str]:
     for name, fits in members.items():
         by_training[_training(run, fits)].append(name)
     for training, names in by_training.items():
-        yield f"{f'For {joined(names)}, t' if len(by_training) > 1 else 'T'}{training}."
+        sentence = f"For {joined(names)}, {training}." if len(by_training) > 1 else f"{training}."
+        yield sentence[0].upper() + sentence[1:]
     fusions = [
         part for fold in run.headline_folds if isinstance(part := run.predictions.parts[fold, run.model], Fusion)
     ]
@@ -131,16 +132,15 @@ def _named(config: Any) -> str:
 
 
 def _training(run: Run, fits: list[Fit]) -> str:
-    """A clause that lacks its first letter, a t."""
     own = fits[0].schedule
     if fits[0].network.evidence:
         masks = run.info["settings"].get("lesion_masks", "none") != "none"
         return (
-            "he linear heads on the frozen patch features were fitted to lesions painted into the training part's "
+            "the linear heads on the frozen patch features were fitted to lesions painted into the training part's "
             f"own slices{', to our lesion masks' * masks} and to the labels"
         )
     if own["optimizer"] == "logistic":
-        return "he head was fitted by logistic regression"
+        return "the head was fitted by logistic regression"
 
     def setting(name: str, style: str = ".3g") -> str:
         return _span((fit.schedule[name] for fit in fits), style)
@@ -162,7 +162,7 @@ def _training(run: Run, fits: list[Fit]) -> str:
     chose = own["keep"] == "best" and run.thin_folds < len(run.headline_folds)
     epochs = _span(len(fit.history) for fit in fits)
     return (
-        f"raining ran for {epochs} epoch{'s' * (epochs != '1')} with {_named(own['optimizer'])} "
+        f"training ran for {epochs} epoch{'s' * (epochs != '1')} with {_named(own['optimizer'])} "
         f"{joined(filter(None, parts))}, and kept the {'epoch that was best on validation' if chose else 'last epoch'}"
     )
 

@@ -9,13 +9,14 @@ from ctensemble.data.cohort import Cohort
 from ctensemble.figures.flow import Step
 from ctensemble.runs.run import Run
 from ctensemble.sources.classes import one_spelling, patient_labels
+from ctensemble.sources.labels import UNMATCHED
 from ctensemble.sources.sheets import MISSING
 from ctensemble.wording import counted
 
 MOST_VALUES = 8
 NOT_GIVEN = "not given"
 CHARACTERISTICS = {  # the headings that may hold each, in a sheet and then among the scans' own tags
-    "Age, years": r"(patient.?)?age([ _(].*)?",
+    "Age, years": r"(patient.?)?age[ _(]*(years?|yrs?|y|group|band)?\)?",
     "Sex": r"(patient.?)?(sex|gender)",
     "Site": "site",
     "Scanner": "scanner|manufacturer",
@@ -32,19 +33,18 @@ def analysed(run: Run, cohort: Cohort) -> pd.DataFrame:
 
 def _reasons(heading: str, reasons: pd.Series) -> list[str]:
     counts = reasons.str.replace(r"\. .*", "", regex=True).value_counts()  # without the advice
-    return [f"{heading}: {len(reasons):,}", *(f"• {count:,}: {why}" for why, count in counts.items())] * bool(
-        len(reasons)
-    )
+    lines = [f"• {count:,}: {why}" for why, count in counts.items()]
+    return [f"{heading}: {len(reasons):,}", *lines] if lines else []
 
 
 def flow_of(run: Run, cohort: Cohort) -> list[Step]:
     table, used, noun = cohort.table, analysed(run, cohort), "scan" if cohort.inferred else "patient"
     read, absent = table[noun].nunique(), pd.Series(cohort.absent, dtype=str)
-    files = cohort.left_out["reason"][~cohort.left_out["reason"].isin(absent)]
-    if cohort.inferred:  # a sample's patients are guesses too, and are no scans
-        absent = absent[:0]
-    left_out = _reasons(f"{noun.title()}s left out", absent) + _reasons("Other files or scans not used", files)
-    steps = [Step([f"Found: {counted(read + len(absent), noun)}"], [])] * bool(left_out)
+    files = cohort.left_out["reason"][cohort.left_out["reason"] != UNMATCHED]
+    left_out = _reasons(f"Patients{' or inferred groups' * cohort.inferred} left out", absent)
+    left_out += _reasons(f"Scans and files not used{', theirs included' * bool(left_out)}", files)
+    found = "All that was found" if cohort.inferred else f"Found: {counted(read + len(absent), noun)}"
+    steps = [Step([found], [])] * bool(left_out)
     steps.append(Step([f"Included: {counted(read, noun)}, {counted(len(table), 'slice')}"], left_out))
 
     labels = patient_labels(used.assign(patient=used["unit"]), cohort.positive).value_counts().sort_index()
