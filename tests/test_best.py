@@ -43,7 +43,7 @@ def test_one_label_for_a_patient_finds_the_slice_and_the_place_at_home_and_elsew
         weight_file("dinov2_small")
     except InputError:
         pytest.skip("needs DINOv2's weights")
-    focal = write_focal(tmp_path / "focal", 24, 0)
+    focal = write_focal(tmp_path / "focal", 40, 0)  # enough for each fold to choose its pooling on
     run = run_best(focal, tmp_path / "runs/best", "-p", "members", "dinov2_small", "-p", "image_size", 140)
     slices = run.tested.select(model="best").table
     truth = (slices["label"] == "nodule") & slices["image"].str.contains(f"#{LESION}")

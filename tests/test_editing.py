@@ -42,6 +42,7 @@ def test_any_cell_can_be_run_again_and_run_all_ends_with_the_report(name, manife
     assert "The answer" in last
     assert (tmp_path / "notebooks" / unquote(re.search('href="(.*?)"', last)[1])).resolve() == folder / "report.html"
     report = (folder / "report.html").read_text(encoding="utf-8")
+    report = report.partition("</nav>")[2]
     assert report.index("The answer") < report.index("The data") < report.index("The cohort.") < report.index("Limits")
     assert "no effect" not in report and "Left out, since" not in report and "$$" not in report
 
@@ -64,7 +65,9 @@ def test_edits_make_new_runs_and_cells_out_of_order_mix_nothing(manifest, tmp_pa
             "shortcuts",
             "decision",
             "operating-points",
-        }  # the last cell draws the last two anew
+            "cohort",
+            "checklist",
+        }  # the last cell draws the last four anew
         assert {path.stem for path in second.glob("tables/*")} == kept
         kernel.run(*kernel.cells[kernel.at("rule = MeanVote()") + 1 :])
         assert (second / "tables/scores.csv").read_bytes() != before[first / "tables/scores.csv"]
@@ -178,4 +181,4 @@ def test_the_tables_of_a_segmenter_that_was_replaced_are_left_out(manifest, tmp_
         kernel.run(kernel.cell("def unet").replace("range(2)", "range(1)"))
         last = kernel.run(*kernel.cells[kernel.at("with_copies(") : kernel.at("study.score") + 1], kernel.cells[-1])
     assert re.search("another run: .*segmentation.csv", last)
-    assert {path.name for path in runs_in(tmp_path)[0].glob("figures/*")} == {"copies.jpg", "decision-curve.png"}
+    assert {path.stem for path in runs_in(tmp_path)[0].glob("figures/*")} == {"copies", "decision-curve", "flow"}

@@ -36,9 +36,8 @@ def test_no_import_circle_joins_modules_or_packages():
 
 
 def test_only_models_and_training_use_keras():
-    users = {
-        name for name, path in MODULES.items() if re.search(r"\bkeras\.[a-zA-Z]", path.read_text(encoding="utf-8"))
-    }
+    trees = {name: ast.walk(ast.parse(path.read_text(encoding="utf-8"))) for name, path in MODULES.items()}
+    users = {name for name, nodes in trees.items() if any(getattr(node, "id", "") == "keras" for node in nodes)}
     assert {name.split(".")[1] for name in users} == {"models", "training"}
 
 

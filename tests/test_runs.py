@@ -57,7 +57,8 @@ def test_the_run_folder_has_its_public_layout(finished):
 
 def test_the_report_opens_with_the_answer_offline_and_without_ids_code_or_noise(finished):
     report = readable(finished / "report.html")
-    assert report.index("The answer") < report.index("not a diagnostic device") < report.index("The data")
+    body = report.partition("</nav>")[2]
+    assert body.index("The answer") < body.index("not a diagnostic device") < body.index("The data")
     for unwanted in "MRN", "http", "<script", "cross_predict", "Warning", "%|", "$$", "Things to try":
         assert unwanted not in report
     assert "MRN" not in readable(finished / "report.ipynb")
