@@ -28,7 +28,7 @@ def point_metrics(rows: Predictions) -> dict[str, float]:
 def _square(ax: Axes, across: str, up: str) -> Axes:
     ax.plot([0, 1], [0, 1], color="0.8", linestyle="-", linewidth=1, zorder=0)
     ax.set(xlim=(-0.01, 1.01), ylim=(-0.01, 1.01), xlabel=across, ylabel=up)
-    ax.legend(loc="lower right")
+    ax.legend(loc="lower right", frameon=True, edgecolor="none")  # a poor curve may pass behind it
     return ax
 
 
