@@ -57,6 +57,7 @@ def test_each_method_is_described_and_every_citation_is_listed(version, name, tm
     paragraph, references = methods(run)
     assert sorted(set(re.findall(r" (\[\d+\])", paragraph))) == sorted(line.split()[0] for line in references)
     assert ("Platt" in paragraph) == (version == "3") and ("painted" in paragraph) == run.detects
+    assert ("SVC" in paragraph) == (name == "aiem-dc" and version == "3")
     assert ("segmentation network" in paragraph) == bool(run.preparation.segmenter)
     assert f"{run.score()['value']:.3f}" in card.model_card(run)["Performance"][0]
 

@@ -1,5 +1,6 @@
 """A methods paragraph. It reads the run's fits, splits and decisions, and names no patient or path."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -103,13 +104,14 @@ def model(run: Run, cited: References) -> Iterator[str]:
     ]
     if fusions:
         rules, inputs = {one.rule for one in fusions}, "features" if fusions[0].reads_features else "probabilities"
-        rule = rules.pop() if len(rules) == 1 else f"{run.rule}, with settings of each fold's own"
+        kinds = " with ".join(dict.fromkeys(re.findall(r"(\w+)\(", fusions[0].rule)))
+        rule = rules.pop() if len(rules) == 1 else f"{kinds}, at settings that each fold chose"
         yield f"The {inputs} of {joined(fusions[0].members)} were joined by {RULES.get(rule) or _rule(rule, fusions)}."
 
 
 def _rule(described: str, fusions: list[Fusion]) -> str:
     if not described.startswith("MeanVote"):
-        return f"the scikit-learn estimator {described}"
+        return "the scikit-learn estimator " + re.sub(r"\d+\.\d{5,}", lambda long: f"{float(long[0]):.3g}", described)
     weights = (f"{_span((one.weights[name] for one in fusions), '.2f')} for {name}" for name in fusions[0].weights)
     return f"a weighted mean, with weights of {joined(weights)}"
 
