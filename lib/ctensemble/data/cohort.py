@@ -78,7 +78,7 @@ class Cohort:
     @property
     def level(self) -> str:
         """What the headline counts."""
-        return level_of(self.table[self.table["copy"] == 0], self.positive)
+        return level_of(self.originals.table, self.positive)
 
     @property
     def facts(self) -> pd.DataFrame:
@@ -86,7 +86,7 @@ class Cohort:
         columns = {name: name for name in ("site", *TAGS)} | {"scanner": "manufacturer"}
         columns |= {name: own for name, own in PERSONAL.items() if (self.table[own] != "").any()}
         columns = {name: own for name, own in columns.items() if name not in map(str.casefold, self.headings)}
-        table = self.table[self.table["copy"] == 0].set_index("image")
+        table = self.originals.table.set_index("image")
         return pd.DataFrame({name: table[own] for name, own in (dict(self.headings) | columns).items()})
 
     @property

@@ -14,7 +14,7 @@ from ctensemble.models.network import Network
 from ctensemble.models.portable import load_member, traced
 from ctensemble.models.weights import Weights
 from ctensemble.predictions import Fold, Predictions
-from ctensemble.runs.folder import FORMAT
+from ctensemble.runs.folder import read_marker
 from ctensemble.runs.models import Loader
 from ctensemble.runs.run import Run
 from ctensemble.runs.tables import read_csv
@@ -28,7 +28,7 @@ class Export(Run):
     def headline_folds(self) -> list[Fold]:
         return [fold for fold, model in self.predictions.parts if model == self.model]
 
-    @property
+    @cached_property
     def known(self) -> None:
         return None
 
@@ -75,9 +75,7 @@ class KerasLoader(Loader):
 
 def load_export(folder: Path, trust: bool = False) -> Export:
     try:
-        info, loader = read_json(folder / "export.json"), KerasLoader(folder / "models", trust)
-        if info["format"] > FORMAT:
-            raise InputError(f"{folder} has format {info['format']}, from a newer ctensemble. Upgrade to open it.")
+        info, loader = read_marker(folder, "export.json"), KerasLoader(folder / "models", trust)
         if not info["finished"]:
             raise InputError(f"The export in {folder} did not finish. Export the run again.")
         none, data, looks = pd.DataFrame(), info["data"], read_json(folder / "models/looks.json")

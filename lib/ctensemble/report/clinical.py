@@ -81,7 +81,7 @@ def covariates(page: Page, run: Run) -> Predictions | None:
     if run.choosing is None or run.cohort is None:
         page.note("`covariates` are not compared: that needs the leak-free protocol.")
         return None
-    labels = run.cohort.table[run.cohort.table["copy"] == 0].set_index("image")["label"]
+    labels = run.cohort.originals.table.set_index("image")["label"]
     three, names = with_covariates(run.choosing, labels, run.level, run.questions, run.aim), run.questions.covariates
     scores = tables.wide(summarise(three, [run.level]), ["auc", "sensitivity", "specificity", "brier"], ["model"])
     page.table(

@@ -1,6 +1,7 @@
 """Sentences of a run's answer that are computed from its results."""
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 import pandas as pd
 
@@ -22,6 +23,7 @@ def against_baseline(run: Run) -> Iterator[str]:
         yield f"It {verb} {rival}: the paired gain in AUC is {score_text(gain)}."
 
 
+@lru_cache(maxsize=1)  # a report asks three times
 def against_members(run: Run) -> str:
     """Empty for a single network. It beats its members only if every paired interval lies above zero."""
     members = [name for name in run.members if name != run.model]
@@ -69,7 +71,7 @@ def operating_point(run: Run) -> Iterator[str]:
         yield (
             f"In {thin} of {counted(len(run.decisions), 'fold')}, validation has fewer than {FEWEST_TO_CHOOSE} "
             "patients of a class. Such folds choose no epoch, penalty or setting on it, and calibrate by "
-            " cross-validation inside the training part."
+            "cross-validation inside the training part."
             + f" In {unfitted}, even that has too few, and only the mean probability is set."
             * bool(unfitted)
         )

@@ -80,21 +80,18 @@ class Cards:
         title = f"{self.name('patient', patient['patient'])}: called {patient['predicted']}"
         facts = f"<h3>{html.escape(title)}</h3>{html.note(' '.join(lines))}"
         facts += html.banner(f"Warning: {patient['warning']}.") * bool(patient["warning"])
-        facts += "".join(self._along(rows, patient["target"]))
-        pictures = "".join(self._pictures(self._driving(patient), patient["target"], self._has_volumes(rows)))
+        own = self.result.cohort.table.iloc[rows]
+        several = own["scan"][own["volume"]].nunique() > 1  # volumes, so that a slice's number needs its scan
+        facts += "".join(self._along(own, patient["target"], several))
+        pictures = "".join(self._pictures(self._driving(patient), patient["target"], several))
         return f'<section class="patient"><div>{facts}</div><div class="slices">{pictures}</div></section>'
 
-    def _has_volumes(self, rows: np.ndarray) -> bool:
-        """Several, so that a slice's number needs its scan."""
-        own = self.result.cohort.table.iloc[rows]
-        return own["scan"][own["volume"]].nunique() > 1
-
-    def _along(self, rows: np.ndarray, target: int) -> Iterator[str]:
+    def _along(self, own: pd.DataFrame, target: int, with_scan: bool) -> Iterator[str]:
         """A line for each volume, and one for any pictures, in their files' order."""
-        own, column = self.result.cohort.table.iloc[rows], self.run.predictions.columns[target]
+        column = self.run.predictions.columns[target]
         threshold = (self.result.info["cutoffs"]["image"] or [0.5] * (target + 1))[target]
         for scan, slices in own.groupby(own["scan"].where(own["volume"], ""), sort=False):
-            if scan and self._scans is not None and self._has_volumes(rows):
+            if scan and self._scans is not None and with_scan:
                 alone = self._scans.loc[scan]
                 yield html.note(f"{self.name('scan', scan)} alone: {alone[column]:.2f}, called {alone['predicted']}.")
             if len(slices) > 1:

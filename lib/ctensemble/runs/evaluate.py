@@ -89,9 +89,8 @@ def _read(path: Path, columns: Columns, needs_patients: bool) -> tuple[pd.DataFr
     for column in {"role", "split"} & set(table):
         if not (tested := table[column].map(split_named) == "test").any():
             raise InputError(f"{path} has a column `{column}`, and no row of it says test. Only test rows are scored.")
-        notes += [f"Rows that are left out, since their {column} is not test: {(~tested).sum():,}."] * int(
-            not tested.all()
-        )
+        if not tested.all():
+            notes.append(f"Rows that are left out, since their {column} is not test: {(~tested).sum():,}.")
         table = table[tested]
     for column in table.columns.difference(["site"]):
         _refuse(path, table[column] == "", f"`{column}` is empty or marked as missing")

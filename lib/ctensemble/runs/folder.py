@@ -17,6 +17,12 @@ PRIVATE = ("pseudonyms.csv",)
 Files = dict[str, bytes | str | Path]  # a path is copied
 
 
+def read_marker(folder: Path, name: str) -> dict[str, Any]:
+    if (info := read_json(folder / name))["format"] > FORMAT:
+        raise InputError(f"{folder} has format {info['format']}, from a newer ctensemble. Upgrade to open it.")
+    return info
+
+
 def is_vacant(path: Path) -> bool:
     return not path.exists() or path.is_dir() and all(file.name in (PARTIAL, *LITTER) for file in path.iterdir())
 

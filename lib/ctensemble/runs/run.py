@@ -16,7 +16,7 @@ from ctensemble.errors import InputError
 from ctensemble.familiar.looks import Looks
 from ctensemble.predictions import Fold, Predictions
 from ctensemble.protocols import MAIN, as_published
-from ctensemble.runs.folder import FORMAT
+from ctensemble.runs.folder import read_marker
 from ctensemble.runs.format1 import OldLoader
 from ctensemble.runs.models import Loader, Preparation
 from ctensemble.runs.tables import read_csv
@@ -95,7 +95,7 @@ class Run(Results):
     def listed_decisions(self) -> list[dict]:
         return [{"fold": fold} | asdict(decision) for fold, decision in self.decisions.items()]
 
-    @property
+    @cached_property
     def known(self) -> tuple[pd.Series, list[str], list[str]] | None:
         """The ids, keys and hashes by which a training patient is recognised. An export has none."""
         return trained_rows(self.splits, self.protocol)["patient"], self.seen, self.hashes
@@ -148,9 +148,7 @@ def load_run(folder: str | Path, trust: bool = False) -> Run:
             f"{folder} is not a run folder: it has no run.json." + f" It holds the runs {inside}." * bool(inside)
         )
     try:
-        info = read_json(folder / "run.json")
-        if info["format"] > FORMAT:
-            raise InputError(f"{folder} has format {info['format']}, from a newer ctensemble. Upgrade to open it.")
+        info = read_marker(folder, "run.json")
         if not info["finished"]:
             raise InputError(f"The run in {folder} did not finish. Give the same command again to resume it.")
         names, data, models = ("predictions", "splits", "metrics", "folds"), info["data"], folder / "models"

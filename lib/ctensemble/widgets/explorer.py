@@ -27,10 +27,11 @@ class Explorer:
         raise NotImplementedError
 
     def still(self) -> str:
-        return self.draw()
+        return self._drawn
 
     def refresh(self, change: object = None) -> None:
-        self.view.value = f"<style>{PADDING} .still-{self.view.model_id} {{ display: none; }}</style>{self.draw()}"
+        self._drawn = self.draw()
+        self.view.value = f"<style>{PADDING} .still-{self.view.model_id} {{ display: none; }}</style>{self._drawn}"
 
     def _ipython_display_(self) -> None:
         """Two outputs. A live widget hides the still picture; in a reopened notebook, that hides the dead widget."""
