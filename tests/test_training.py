@@ -1,3 +1,4 @@
+import random
 import re
 from dataclasses import replace
 
@@ -66,6 +67,20 @@ def test_frozen_layers_see_each_picture_once_and_no_fit_is_repeated(small, monke
     assert sum(seen) == len(cohort.table)
     monkeypatch.setattr(runner, "fit", None)
     pd.testing.assert_frame_equal(cross_predict([tiny(trained_layers=0)], cohort, splits).table, first.table)
+
+
+def test_initial_weights_follow_the_seed_whatever_else_draws_numbers():
+    def key(draws=0, seed=0, own_seed=None):
+        def build(classes):
+            random.choices("as a Dask client does when it reconnects", k=draws)
+            if own_seed:
+                keras.utils.set_random_seed(own_seed)
+            return tiny().build(classes)
+
+        return Start.of(replace(tiny(seed=seed), build=build), "ab").key
+
+    assert key() == key(draws=3) != key(seed=1)
+    assert key(own_seed=7) == key(seed=1, own_seed=7) != key()
 
 
 def test_a_reused_model_trains_like_a_new_one(small, tmp_path, monkeypatch):

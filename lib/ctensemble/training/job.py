@@ -7,13 +7,14 @@ from dataclasses import asdict, dataclass, replace
 from functools import cache, cached_property
 from importlib.metadata import packages_distributions, version
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 
 from ctensemble.data.images import Images
 from ctensemble.errors import InputError, unknown
 from ctensemble.models.configs import described, noting_arguments
-from ctensemble.models.device import Device, keras
+from ctensemble.models.device import Device, keras, load_keras
 from ctensemble.models.network import Network
 from ctensemble.models.trace import Tracer
 from ctensemble.models.weights import Weights, weights_digest
@@ -26,12 +27,17 @@ from ctensemble.training.patches import Marks
 
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
-    """Keras draws the seeds that it is not given from Python's generator."""
-    states = random.getstate(), np.random.get_state()
+    """Keras draws its seeds from Python's generator. So do Dask's threads, at any moment, so Keras gets its own."""
+    load_keras()
+    states, own = (random.getstate(), np.random.get_state()), random.Random(seed)
     random.seed(seed)
     np.random.seed(seed)
     try:
-        yield
+        with (
+            patch("keras.src.random.seed_generator.python_random", own),
+            patch("keras.src.utils.rng_utils.random", own),
+        ):
+            yield
     finally:
         random.setstate(states[0])
         np.random.set_state(states[1])
