@@ -48,6 +48,7 @@ def compiled(request, monkeypatch):
     monkeypatch.setenv("CTENSEMBLE_XLA", "1")
     monkeypatch.setenv("CTENSEMBLE_PRECISION", request.param)
     monkeypatch.setattr("ctensemble.models.trace.REDUCED_FROM", 0)
+    monkeypatch.setattr("ctensemble.training.steps.LIGHT", np.inf)  # so that the steps loop, as on a GPU
     device.cache_clear()
     learner.release()
     yield request.param

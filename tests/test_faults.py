@@ -6,12 +6,14 @@ import signal
 import subprocess
 import sys
 import time
+from collections import Counter
 from contextlib import ExitStack
 
 import keras
 import numpy as np
 import pandas as pd
 import pytest
+from distributed import Client
 
 from ctensemble import (
     InputError,
@@ -20,12 +22,14 @@ from ctensemble import (
     backbone,
     cross_predict,
     load_run,
+    predict,
     split,
     train_detectors,
     use_scheduler,
 )
+from ctensemble.training.cluster import Cluster
 from detectors import detector, detector_outputs, square
-from factories import TINY, command, phantom_cohort
+from factories import TINY, command, phantom_cohort, tiny
 
 
 def heed_ctrl_c():
@@ -134,6 +138,35 @@ def test_a_layer_a_loss_and_a_detectors_teacher_of_ones_own_reach_the_workers(
     assert not list(tmp_path.rglob("*.npy"))  # neither here nor left on the workers
     monkeypatch.setenv("CTENSEMBLE_CACHE", str(tmp_path / "local"))
     assert remote == pytest.approx(trained(), abs=1e-5)
+
+
+def test_the_workers_share_the_frozen_pass_and_score_new_scans(
+    cluster, finished, manifest, empty_cache, tmp_path, monkeypatch
+):
+    cohort, member, asked = phantom_cohort(24, 2), tiny(trained_layers=0), Counter()
+    submit = Cluster._submit
+
+    def counting(self, work, *arguments, **options):
+        asked[work.__name__] += 1
+        return submit(self, work, *arguments, **options)
+
+    def scored(name):
+        fitted = cross_predict([member], cohort, split(cohort, 3)).probabilities[:, 0]
+        return np.r_[fitted, predict(finished, manifest, out=tmp_path / name, report=False).slices["p_COVID"]]
+
+    monkeypatch.setattr(Cluster, "_submit", counting)
+    for module in "cluster", "runner":
+        monkeypatch.setattr(f"ctensemble.training.{module}.CHUNK", 10)
+    with Client(cluster[0], set_as_default=False) as client:
+        client.wait_for_workers(2)
+    use_scheduler(cluster[0])
+    try:
+        remote = scored("remote")
+    finally:
+        use_scheduler(None)
+    assert (asked["frozen_pass"], asked["keep"], asked["score"]) == (5, 10, 5 * len(load_run(finished).members))
+    monkeypatch.setenv("CTENSEMBLE_CACHE", str(tmp_path / "cache-here"))
+    assert remote == pytest.approx(scored("local"), abs=1e-5)
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])

@@ -11,9 +11,9 @@ from ctensemble.models import heat
 from ctensemble.models.device import device, keras
 from ctensemble.models.trace import Tracer
 from ctensemble.runs.scoring import ensemble_maps, heat_method, score_cohort
-from ctensemble.training.activations import Trunk
 from ctensemble.training.job import Start, seeded
 from ctensemble.training.learner import tail
+from ctensemble.training.trunk import Trunk
 from factories import CLASSES, TINY, command, phantom_cohort
 
 layers = keras.layers
@@ -59,7 +59,7 @@ def test_an_application_cut_in_two_is_the_same_function(name, nested, cut, cache
 
 def test_a_large_network_takes_the_devices_precision_except_for_its_logits(monkeypatch):
     half = replace(device(), precision="mixed_bfloat16")
-    monkeypatch.setattr("ctensemble.training.activations.device", lambda: half)
+    monkeypatch.setattr("ctensemble.training.trunk.device", lambda: half)
     hidden = [layers.Dense(1000, trainable=False), layers.Dense(8), layers.Dense(8, dtype="float16")]
     network, weights = Tracer(plain(*hidden, layers.Dense(2))).network()
     cached = Trunk(network, weights)(PIXELS[:, :32, :32])

@@ -17,12 +17,12 @@ from ctensemble.protocols import LeakFree, Plan, Published
 from ctensemble.recipe import load_recipe
 from ctensemble.sources.phantom import Phantom
 from ctensemble.stats.summary import summarise
-from ctensemble.training import fit, job, learner, runner
-from ctensemble.training.activations import Trunk
+from ctensemble.training import backends, fit, job, learner
 from ctensemble.training.cross import cross_predict
 from ctensemble.training.folds import fold_rows
 from ctensemble.training.job import Start
 from ctensemble.training.member import Schedule
+from ctensemble.training.trunk import Trunk
 from factories import phantom_cohort, tiny
 
 
@@ -52,9 +52,12 @@ def test_the_activation_cache_changes_nothing(small, name, layers, monkeypatch):
     member = tiny(name, trained_layers=layers, dense=(8,), dropout=0.2)
     cached = cross_predict([member], *small).probabilities
     monkeypatch.setattr(job, "environment", lambda device: "so that it trains again")
-    monkeypatch.setattr(
-        runner, "Activations", lambda start, images, _: lambda at: Trunk(start.network, start.frozen)(images.pixels(at))
-    )
+
+    def uncached(start, images, _):
+        trunk = Trunk(start.network, start.frozen)
+        return lambda rows: trunk(images.pixels(rows))
+
+    monkeypatch.setattr(backends, "Activations", uncached)
     np.testing.assert_allclose(cross_predict([member], *small).probabilities, cached, atol=1e-5)
 
 
@@ -65,7 +68,7 @@ def test_frozen_layers_see_each_picture_once_and_no_fit_is_repeated(small, monke
     cross_predict([tiny(trained_layers=0, epochs=1)], cohort, splits)
     first = cross_predict([tiny(trained_layers=0)], cohort, splits)
     assert sum(seen) == len(cohort.table)
-    monkeypatch.setattr(runner, "fit", None)
+    monkeypatch.setattr(backends, "fit", None)
     pd.testing.assert_frame_equal(cross_predict([tiny(trained_layers=0)], cohort, splits).table, first.table)
 
 
@@ -188,9 +191,9 @@ def test_a_gpu_that_cannot_be_used_is_reported(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "99")
     assert re.search(r"(?i)has a GPU \(Card\).*It says: .*cuda", device.__wrapped__().warning)
     monkeypatch.setattr("ctensemble.models.device.usable_gpus", lambda backend: [("Card", (7, 5))])
-    assert device.__wrapped__() == replace(
-        device(), name="Card", precision="mixed_float16", gpu=True, compiles=True, warning=""
-    )
+    monkeypatch.setattr("ctensemble.models.device.gpu_memory", lambda backend: 2**34)
+    card = {"name": "Card", "precision": "mixed_float16", "gpu": True, "memory": 2**34}
+    assert device.__wrapped__() == replace(device(), **card, compiles=True, warning="", openvino="")
 
 
 @pytest.mark.parametrize(("status", "expected"), [(0, ["Card"]), (9, [])])
@@ -206,19 +209,19 @@ def test_shards_beyond_the_memory_give_the_same_fit_and_none_stays_open(small, t
     monkeypatch.setenv("CTENSEMBLE_CACHE", str(tmp_path / "other"))
     for name, value in {"HELD_BYTES": 1, "SHARD_BYTES": 1}.items():
         monkeypatch.setattr(f"ctensemble.training.activations.{name}", value)
-    step, held = learner.Learner.step, []
+    step, held = learner.Learner.train, []
 
     def watched(*arguments):
         held.extend(file.path for file in psutil.Process().open_files() if file.path.endswith(".npy"))
         return step(*arguments)
 
-    monkeypatch.setattr(learner.Learner, "step", watched)
+    monkeypatch.setattr(learner.Learner, "train", watched)
     np.testing.assert_array_equal(cross_predict([tiny(trained_layers=0)], *small).probabilities, expected)
     assert len(list(tmp_path.glob("other/activations/*/*.npy"))) > 1 and not held
 
 
 def test_half_precision_trains_with_loss_scaling(small, monkeypatch):
-    monkeypatch.setattr("ctensemble.training.activations.device", lambda: replace(device(), precision="mixed_float16"))
+    monkeypatch.setattr("ctensemble.training.trunk.device", lambda: replace(device(), precision="mixed_float16"))
     learner.release()
     [trained] = cross_predict([tiny("resnet18", 6, trained_layers=0)], *small).parts.values()
     assert trained.history[-1]["loss"] < trained.history[0]["loss"]
@@ -226,10 +229,9 @@ def test_half_precision_trains_with_loss_scaling(small, monkeypatch):
 
 
 def test_the_history_has_the_whole_epochs_loss(small, monkeypatch):
-    losses = iter([1.0, 0.0])
-    monkeypatch.setattr(learner.Learner, "step", lambda *_: next(losses))
-    [trained] = cross_predict([tiny(epochs=1)], *small).parts.values()
-    assert trained.history[0]["loss"] == pytest.approx(16 / (small[1]["role"] == "train").sum())
+    monkeypatch.setattr(learner.Learner, "train", lambda self, chunk, count: [(1, 1.0), (count - 1, 0.0)])
+    [trained] = cross_predict([changed(tiny(epochs=1), batch_size=1)], *small).parts.values()
+    assert trained.history[0]["loss"] == pytest.approx(1 / (small[1]["role"] == "train").sum())
 
 
 def test_patience_stops_after_so_many_epochs_with_no_better_one(small):

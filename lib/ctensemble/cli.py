@@ -26,6 +26,7 @@ Out = Annotated[Path | None, typer.Option(metavar="DIR", help="Where to write. D
 Labels = Annotated[
     str | None, typer.Option(metavar="FILE", help="A sheet of patient id and diagnosis, for an unsorted export.")
 ]
+Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run the networks on this Dask scheduler.")]
 Trust = Annotated[bool, typer.Option("--trust", help="Let a layer or rule that came with the run execute.")]
 Parameters = Annotated[list[str] | None, typer.Option("-p", metavar="NAME VALUE", help="Set a notebook parameter.")]
 
@@ -59,9 +60,7 @@ def run(
     labels: Labels = None,
     parameter: Parameters = None,
     out: Out = None,
-    scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Send the fits to this Dask scheduler.")
-    ] = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Run a notebook into a report."""
     options = {"data": data, "preset": preset, "protocol": protocol, "labels": labels, "scheduler": scheduler}
@@ -99,10 +98,14 @@ def predict(
     ] = None,
     out: Out = None,
     trust: Trust = False,
+    scheduler: Scheduler = None,
 ) -> None:
     """Score new scans with a finished run."""
     from ctensemble.script import predict
+    from ctensemble.training.cluster import use_scheduler
 
+    if scheduler:
+        use_scheduler(scheduler)
     result = predict(
         run, scan, labels=labels, out=out, trust=trust, local=local, **_named(parameter, "predict", PREDICT)
     )

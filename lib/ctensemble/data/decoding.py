@@ -32,7 +32,7 @@ def decode_all(source: Source, reading: Reading, wanted: Mapping[str, Sequence[i
     def decode(study: list[Entry]) -> Decoded | str:
         @cache
         def result(at: int) -> Decoded | str:
-            return _decoded(study[at], reading, wanted.get(study[at].image))
+            return _decoded(study[at], reading, wanted.get(study[at].image), len(studies))
 
         def coverage(at: int) -> Coverage:
             found = result(at)
@@ -63,13 +63,12 @@ def decode_all(source: Source, reading: Reading, wanted: Mapping[str, Sequence[i
     return kept
 
 
-def _decoded(entry: Entry, reading: Reading, indices: Sequence[int] | None) -> Decoded | str:
+def _decoded(entry: Entry, reading: Reading, indices: Sequence[int] | None, among: int) -> Decoded | str:
     try:
         with naming(entry.files[0] if len(entry.files) == 1 else entry.image):
             content = entry.content or [stream_digest(opened(path)) for path in entry.files]
-            if entry.slices and indices is None:
-                return entry, *_with_listed_slices(entry, partial(stored, content, entry.read, reading))
-            return entry, *stored(content, entry.read, reading, indices)
+            store = partial(stored, content, entry.read, reading, among=among)
+            return entry, *(_with_listed_slices(entry, store) if entry.slices and indices is None else store(indices))
     except InputError as error:
         if isinstance(error.__cause__, CannotWrite):  # the fault is the cache's, not the scan's
             raise error.__cause__ from None

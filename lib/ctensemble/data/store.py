@@ -1,5 +1,6 @@
-"""Each scan is decoded once, into a memory-mapped file named by its content."""
+"""Each scan is decoded once, into a file named by its content."""
 
+import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
@@ -20,6 +21,7 @@ from ctensemble.storage.files import code_digest, digest
 
 THUMBNAIL = 32
 MOST_LABELS = 12
+PLAIN_BYTES = 5e8  # a larger cohort's slices are packed, which halves them and costs 2 ms for each reading
 
 
 @dataclass(frozen=True)
@@ -30,16 +32,19 @@ class Reading:
 
 
 def stored(
-    content: object, read: Callable[[], Scan], reading: Reading, indices: Sequence[int] | None = None
+    content: object, read: Callable[[], Scan], reading: Reading, indices: Sequence[int] | None = None, among: int = 1
 ) -> tuple[str, dict[str, Any]]:
-    """The scan's file in the store, and its facts. A volume that shows no lung has no `indices`."""
+    """The scan's file in the store, and its facts. A volume that shows no lung has no `indices`.
+
+    `among` counts the cohort's scans.
+    """
     choice = [[float(value) for value in reading.window], reading.max_slices, reading.region, indices]
     name = digest(content, choice, _reader_code())
     path = disk.folder("slices") / name[:2] / f"{name}.safetensors"
-    return str(path), cached_note(path) or _store(read(), reading, indices, path)
+    return str(path), cached_note(path) or _store(read(), reading, indices, path, among)
 
 
-def _store(scan: Scan, reading: Reading, indices: Sequence[int] | None, path: Path) -> dict[str, Any]:
+def _store(scan: Scan, reading: Reading, indices: Sequence[int] | None, path: Path, among: int) -> dict[str, Any]:
     decode = lru_cache(maxsize=64)(scan.decode)
     whole = reading.region == "any" or indices is not None
     span, coverage = (range(scan.count), Coverage(scan.count, True)) if whole else lung_coverage(scan, decode)
@@ -49,7 +54,11 @@ def _store(scan: Scan, reading: Reading, indices: Sequence[int] | None, path: Pa
     note |= {"count": scan.count, "format": scan.format, "tags": scan.tags, "notes": scan.notes}
     slices = to_bytes(planes, scan.hounsfield, reading.window)
     note |= {"shape": slices.shape[1:], "keys": [digest(picture.shape, picture.tobytes()) for picture in slices]}
-    arrays = {"slices": slices, "thumbnails": np.stack([resize(one, THUMBNAIL) for one in slices])}
+    arrays = {"thumbnails": np.stack([resize(one, THUMBNAIL) for one in slices])}
+    if slices.nbytes * among > PLAIN_BYTES:
+        arrays |= {"shape": np.array(slices.shape[1:])} | {str(at): _packed(one) for at, one in enumerate(slices)}
+    else:
+        arrays["slices"] = slices
     save_arrays(path, arrays if indices else {}, note)
     return note
 
@@ -66,8 +75,22 @@ def _looks(planes: np.ndarray, scan: Scan) -> str:
     return "mask" if len(np.unique(sample)) <= MOST_LABELS else "scan"
 
 
+def _packed(plane: np.ndarray) -> np.ndarray:
+    """Without loss. The differences between neighbours are mostly small, and so take few bits."""
+    changes = np.diff(np.diff(plane, axis=0, prepend=np.uint8(0)), axis=1, prepend=np.uint8(0))
+    packer = zlib.compressobj(1, strategy=zlib.Z_RLE)
+    return np.frombuffer(packer.compress(changes.tobytes()) + packer.flush(), np.uint8)
+
+
+def _unpacked(packed: np.ndarray, shape: np.ndarray) -> np.ndarray:
+    changes = np.frombuffer(zlib.decompress(packed.data), np.uint8).reshape(shape)
+    return changes.cumsum(1, dtype=np.uint8).cumsum(0, dtype=np.uint8)
+
+
 def picture(path: str, position: int, tensor: str = "slices") -> np.ndarray:
     with safe_open(path, "np") as file:
+        if tensor not in file.keys():  # noqa: SIM118 (it is no dictionary)
+            return _unpacked(file.get_tensor(str(position)), file.get_tensor("shape"))
         return file.get_slice(tensor)[position : position + 1][0]
 
 

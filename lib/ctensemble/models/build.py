@@ -20,7 +20,7 @@ def connect(
 ) -> dict[str, Tensor]:
     """Every tensor on the way from `inputs` to `outputs`. Each layer is named as in the network."""
     tensors, built = dict(inputs), {}
-    for node in leading_to([node for node in network.nodes if node.outputs[0] not in inputs], outputs):
+    for node in leading_to([node for node in network.nodes if inputs.keys().isdisjoint(node.outputs)], outputs):
         new = node.layer not in built
         if new:
             built[node.layer] = _revive(network, node.layer, precision)

@@ -1,5 +1,6 @@
 """Loading Keras quietly, and choosing precision and compilation for the device."""
 
+import gc
 import logging
 import os
 import platform
@@ -7,10 +8,11 @@ import tempfile
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
+from importlib.metadata import version
 from typing import Any
 
 from ctensemble.errors import unknown
-from ctensemble.models.hardware import installed_gpus, processor_facts, usable_gpus, why_unusable
+from ctensemble.models.hardware import gpu_memory, installed_gpus, processor_facts, usable_gpus, why_unusable
 
 PRECISIONS = ("float32", "mixed_bfloat16", "mixed_float16")
 
@@ -23,6 +25,9 @@ class Device:
     gpu: bool
     compiles: bool  # with XLA
     warning: str = ""
+    memory: int = 0  # a GPU's bytes
+    rounds: bool = False  # the frozen maps of large networks, to 8 bits
+    openvino: str = ""  # its version, where it runs their frozen layers
 
 
 @cache
@@ -43,6 +48,7 @@ def load_keras() -> Any:
     logging.getLogger("tensorflow").setLevel(logging.ERROR)
     import_module("ctensemble.models.layers")  # so that saved models find them
     keras.config.disable_traceback_filtering()  # it wraps every call, which slows building
+    gc.freeze()  # so does each search for garbage among Keras's own million objects
     return keras
 
 
@@ -82,4 +88,6 @@ def device() -> Device:
             f"This machine has a GPU ({installed[0]}), but {backend} cannot use it, so training runs on the CPU. "
             f"Install the `gpu` extra and check the NVIDIA driver. {why_unusable(backend)}"
         )
-    return Device(name, backend, precision, bool(gpus), compiles, warning)
+    memory, rounds = gpu_memory(backend) if gpus else 0, os.environ.get("CTENSEMBLE_PRECISION") != "float32"
+    openvino = "" if compiles or precision == "mixed_float16" else version("openvino")
+    return Device(name, backend, precision, bool(gpus), compiles, warning, memory, rounds, openvino)

@@ -36,9 +36,15 @@ def fold(network: Network, weights: Weights, kept: Sequence[str]) -> tuple[Netwo
     return replace(network, layers=layers, nodes=list(made_by.values())), weights
 
 
+def affine(norm: list[np.ndarray], settings: dict, bias: np.ndarray | int = 0) -> tuple[np.ndarray, np.ndarray]:
+    """A frozen batch norm, after any bias, as a scale and a shift for each channel."""
+    *learned, mean, variance = norm
+    scale = (learned[0] if settings["scale"] else 1) / np.sqrt(variance + settings["epsilon"])
+    return scale, (learned[-1] if settings["center"] else 0) + (bias - mean) * scale
+
+
 def _normalised(conv: list[np.ndarray], norm: list[np.ndarray], settings: dict) -> list[np.ndarray]:
-    (kernel, *bias), (*affine, mean, variance) = conv, norm
-    scale = (affine[0] if settings["scale"] else 1) / np.sqrt(variance + settings["epsilon"])
-    shift = (affine[-1] if settings["center"] else 0) + (sum(bias) - mean) * scale
+    kernel, *bias = conv
+    scale, shift = affine(norm, settings, sum(bias))
     depthwise = kernel.shape[-1] != len(scale)
     return [kernel * (scale.reshape(kernel.shape[2:]) if depthwise else scale), shift]

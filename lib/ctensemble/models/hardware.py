@@ -30,6 +30,17 @@ def usable_gpus(backend: str) -> list[tuple[str, tuple[int, int]]]:
     return [(gpu.device_kind, (int(float(getattr(gpu, "compute_capability", 0))), 0)) for gpu in gpus]
 
 
+def gpu_memory(backend: str) -> int:
+    """The bytes that the backend may take on its first GPU."""
+    if backend == "tensorflow":
+        from tensorflow.python.client.device_lib import list_local_devices
+
+        return next(one.memory_limit for one in list_local_devices() if one.device_type == "GPU")
+    import jax
+
+    return jax.devices("gpu")[0].memory_stats()["bytes_limit"]
+
+
 def installed_gpus() -> list[str]:
     if not shutil.which("nvidia-smi"):
         return []

@@ -21,10 +21,10 @@ from ctensemble.runs.run import Run
 from ctensemble.storage import cache
 from ctensemble.storage.arrays import cached_array
 from ctensemble.storage.files import code_digest, digest
-from ctensemble.training.apply import apply_fits
 from ctensemble.training.cross import evidence_in, split_outputs
 from ctensemble.training.job import environment
 from ctensemble.training.results import Fit
+from ctensemble.training.runner import apply_fits
 
 DETECTOR = "The detector's map"
 NO_GRADIENTS = "Grad-CAM and saliency maps are missing: tf-keras-vis needs the TensorFlow backend."

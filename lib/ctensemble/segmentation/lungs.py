@@ -18,11 +18,10 @@ from ctensemble.segmentation.examples import phantom_examples, user_examples, wi
 from ctensemble.storage import cache
 from ctensemble.storage.arrays import cached_array
 from ctensemble.storage.files import code_digest, digest
-from ctensemble.training.apply import apply_fits
 from ctensemble.training.job import Job, Start, environment
 from ctensemble.training.member import Member
 from ctensemble.training.results import Fit
-from ctensemble.training.runner import run_jobs
+from ctensemble.training.runner import apply_fits, run_jobs, training_device
 
 HELD_OUT, MOST_HELD_OUT = 0.1, 100  # a share of the patients for validation, and as many for the test
 LEANING = np.array([0, np.log(3)], np.float32)  # added to the logits: one chance in four is then enough for lung
@@ -114,7 +113,9 @@ def find_lungs(fit: Fit, cohort: Cohort) -> dict[str, np.ndarray]:
     plain = plain.with_table(cohort.table.drop_duplicates("key").assign(transform=None))
     keys = plain.table["key"].tolist()
     name = digest(weights_digest(fit.frozen_weights() | fit.weights()), fit.network.digest_of(fit.network.nodes))
-    name = digest(name, keys, environment(device()), code_digest("segmentation/lungs.py"))
+    name = digest(
+        name, keys, environment(device()), environment(training_device()), code_digest("segmentation/lungs.py")
+    )
 
     def packed() -> np.ndarray:
         found = apply_fits([fit], len(keys), plain.images)

@@ -12,8 +12,8 @@ from ctensemble.readers.pictures import resize
 from ctensemble.readers.scan import Scan
 from ctensemble.readers.selection import lung_span, to_bytes
 from ctensemble.segmentation.lungs import SPECK, to_masks
-from ctensemble.training.apply import apply_fits
 from ctensemble.training.results import Fit
+from ctensemble.training.runner import apply_fits
 
 MARGIN = 0.15  # of the span that shows lung: the thin tips reach that much further
 

@@ -3,64 +3,24 @@
 import uuid
 import zlib
 from collections.abc import Iterator
-from functools import cached_property
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from filelock import FileLock
 
 from ctensemble.data.images import Images
-from ctensemble.models.build import build, pixel_input
-from ctensemble.models.device import Model, device
-from ctensemble.models.network import Network
-from ctensemble.models.weights import Weights
+from ctensemble.models.device import device
 from ctensemble.progress import bar
 from ctensemble.storage import cache
 from ctensemble.storage.files import digest, replacing
 from ctensemble.training.job import Start, environment
+from ctensemble.training.trunk import Trunk, batch_for, tensor_in, tensors_in
 
-BATCH = 16
-SHARD_BYTES = 2**26
+SHARD_BYTES = 2**25
+SHARD_ROWS = 1024
 HELD_BYTES = 2**29  # of the shards stay in memory; the others are read a row at a time
-
-
-def precision_for(network: Network) -> str:
-    return device().precision if network.reduced else "float32"
-
-
-def fed(tensors: list[np.ndarray]) -> list[np.ndarray]:
-    return [tensor.astype(np.float32) if tensor.dtype == np.uint8 else tensor for tensor in tensors]
-
-
-def batches(count: int, size: int) -> Iterator[tuple[np.ndarray, int]]:
-    """Positions and how many of them are new. The last batch wraps round, so that only one shape is compiled."""
-    for start in range(0, count, size):
-        yield np.arange(start, start + size) % count, min(size, count - start)
-
-
-class Trunk:
-    """From pixels to the tensors that cross the cut: the pixels themselves where nothing is frozen."""
-
-    def __init__(self, network: Network, weights: Weights) -> None:
-        self.network, self._weights = network, weights
-
-    @cached_property
-    def model(self) -> Model:
-        network = self.network
-        model = build(network, pixel_input(network), network.cut, self._weights, precision_for(network))
-        model.jit_compile = device().compiles
-        return model
-
-    def __call__(self, pixels: np.ndarray) -> list[np.ndarray]:
-        if not self.network.frozen:
-            return [pixels[..., None]]
-        parts = []
-        for positions, new in batches(len(pixels), BATCH):
-            tensors = self.model.predict_on_batch(fed([pixels[positions, ..., None]]))
-            parts.append([tensor[:new] for tensor in (tensors if isinstance(tensors, list) else [tensors])])
-        return [np.concatenate(tensors) for tensors in zip(*parts, strict=True)]
 
 
 def trunk_key(start: Start) -> str:
@@ -70,6 +30,21 @@ def trunk_key(start: Start) -> str:
     return digest(frozen, environment(device()))
 
 
+def shard_folder(start: Start, home: Path | None = None) -> Path:
+    folder = (home or cache.folder("activations")) / trunk_key(start)
+    folder.mkdir(0o700 if cache.is_private() else 0o777, parents=True, exist_ok=True)
+    return folder
+
+
+def kept_keys(start: Start) -> set[bytes]:
+    """The pictures whose outputs the cache seems to have."""
+    keys: set[bytes] = set()
+    for shard in shard_folder(start).glob("*.npy"):
+        with suppress(ValueError, EOFError, FileNotFoundError):
+            keys.update(_layout(shard)[0])
+    return keys
+
+
 class Activations:
     """The trunk's outputs for some rows of `images`, computing those that the cache lacks."""
 
@@ -77,8 +52,7 @@ class Activations:
         self._keys = images.keys
         self._records: dict[bytes, Any] = {}
         self._bytes = 0
-        folder = (home or cache.folder("activations")) / trunk_key(start)
-        folder.mkdir(0o700 if cache.is_private() else 0o777, parents=True, exist_ok=True)
+        folder = shard_folder(start, home)
         with FileLock(folder / "lock"):
             wanted = dict(zip(images.keys[rows].tolist(), rows, strict=True))
             for shard in folder.glob("*.npy"):
@@ -107,15 +81,18 @@ class Activations:
             self._records[key] = shard[index] if in_memory else (path, start + index * kind.itemsize, kind)
 
     def __call__(self, rows: np.ndarray) -> list[np.ndarray]:
-        return [np.stack(tensors) for tensors in zip(*map(self.of, rows), strict=True)]
+        return tensors_in([self._record(row) for row in rows])
 
-    def of(self, row: int) -> list[np.ndarray]:
-        """One row's tensors. No file stays open, since a cohort may have thousands of shards."""
+    def of(self, row: int, at: int) -> np.ndarray:
+        """One row's tensor at one place in the cut."""
+        return tensor_in(self._record(row), at)
+
+    def _record(self, row: int) -> np.void:
+        """No file stays open, since a cohort may have thousands of shards."""
         if isinstance(record := self._records[self._keys[row]], tuple):
             path, start, kind = record
             [record] = np.fromfile(path, kind, 1, offset=start)
-        tensors = [record[field] for field in range(1, len(record))]
-        return [tensor.view(ml_dtypes.bfloat16) if tensor.dtype == np.uint16 else tensor for tensor in tensors]
+        return record
 
 
 def _layout(path: Path) -> tuple[list[bytes], int, np.dtype]:
@@ -124,21 +101,23 @@ def _layout(path: Path) -> tuple[list[bytes], int, np.dtype]:
     return shard["key"].tolist(), shard.offset, shard.dtype
 
 
+def save_shard(folder: Path, records: np.ndarray) -> Path:
+    path = folder / f"{uuid.uuid4().hex[:24]}{zlib.crc32(content := records.tobytes()):08x}.npy"
+    with replacing(path, cache.is_private()) as scratch, scratch.open("wb") as file:
+        # np.save would hide the cause of a failed write, such as a full disk.
+        np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(records))
+        file.write(content)
+    return path
+
+
 def _compute(start: Start, images: Images, rows: np.ndarray, folder: Path) -> Iterator[Path]:
-    trunk, step, done = Trunk(start.network, start.frozen), BATCH, 0
+    trunk, batch, done = Trunk(start.network, start.frozen), batch_for(start.network), 0
+    step = batch
     with bar(f"Frozen layers of {start.name}" if start.network.frozen else "Resizing", len(rows), "images") as progress:
         while done < len(rows):
             chosen = rows[done : done + step]
-            # NumPy's files have no bfloat16, so its bits are stored as integers.
-            tensors = [t.view(np.uint16) if t.dtype == ml_dtypes.bfloat16 else t for t in trunk(images.pixels(chosen))]
-            fields = [(f"tensor{index}", tensor.dtype, tensor.shape[1:]) for index, tensor in enumerate(tensors)]
-            shard = np.rec.fromarrays([images.keys[chosen], *tensors], dtype=[("key", "S32"), *fields])
-            path = folder / f"{uuid.uuid4().hex[:24]}{zlib.crc32(content := shard.tobytes()):08x}.npy"
-            with replacing(path, cache.is_private()) as scratch, scratch.open("wb") as file:
-                # np.save would hide the cause of a failed write, such as a full disk.
-                np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(shard))
-                file.write(content)
-            yield path
+            records = trunk.records(images.keys[chosen], images.pixels(chosen))
+            yield save_shard(folder, records)
             done += len(chosen)
             progress.update(len(chosen))
-            step = BATCH * int(np.clip(SHARD_BYTES // (shard.itemsize * BATCH), 1, 64))
+            step = batch * max(1, min(SHARD_BYTES // records.itemsize, SHARD_ROWS) // batch)

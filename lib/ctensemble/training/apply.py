@@ -1,36 +1,33 @@
 """Finished fits on new pictures. Fits of one network share one pass through its frozen layers."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from ctensemble.data.images import Images
 from ctensemble.models.build import set_weights
-from ctensemble.progress import bar
-from ctensemble.training.activations import Trunk
+from ctensemble.models.device import Model
+from ctensemble.models.network import Network
+from ctensemble.models.weights import Weights
 from ctensemble.training.learner import score, tail
-from ctensemble.training.results import Fit
-
-CHUNK = 192
+from ctensemble.training.trunk import Trunk, tensors_in
 
 
-def apply_fits(fits: Sequence[Fit], count: int, images_at: Callable[[int], Images]) -> Iterator[tuple[Fit, np.ndarray]]:
-    """Each fit's outputs, in chunks that follow the `count` rows of the images at its size."""
-    by_base = defaultdict(list)
-    for fit in fits:
-        by_base[fit.base].append(fit)
-    with bar("Scoring", count * len(fits)) as progress:
-        for base, own in by_base.items():
-            network, frozen = base.network, own[0].frozen_weights()
-            trunk, images, model, loaded = Trunk(network, frozen), images_at(network.size), None, None
-            for rows in np.split(np.arange(count), range(CHUNK, count, CHUNK)):
-                tensors = trunk(images.pixels(rows))
-                for fit in own:
-                    if model is None:
-                        model = tail(network, tensors, frozen | fit.weights())
-                    elif fit is not loaded:
-                        set_weights(model, fit.weights())
-                    loaded = fit
-                    yield fit, score(model, lambda at, held=tensors: [t[at] for t in held], rows - rows[0])  # type: ignore[misc]
-                    progress.update(len(rows))
+class Scorer:
+    """One network, with the trained weights of each of its fits."""
+
+    def __init__(self, network: Network, frozen: Weights, trained: Sequence[Weights]) -> None:
+        self._network, self._frozen, self._trained = network, frozen, trained
+        self._trunk = Trunk(network, frozen)
+        self._tail: Model = None
+
+    def __call__(self, pixels: np.ndarray) -> list[np.ndarray]:
+        """Each fit's outputs. The maps go through their records, so that they are rounded as in training."""
+        rows, outputs = np.arange(len(pixels)), []
+        tensors = tensors_in(self._trunk.records(rows, pixels))
+        for weights in self._trained:
+            if self._tail is None:
+                self._tail = tail(self._network, tensors, self._frozen | weights)
+            elif len(self._trained) > 1:
+                set_weights(self._tail, weights)
+            outputs.append(score(self._network, self._tail, lambda at: [one[at] for one in tensors], rows))
+        return outputs

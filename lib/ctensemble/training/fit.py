@@ -15,9 +15,10 @@ from ctensemble.models.configs import revived
 from ctensemble.models.weights import Weights, load_weights, save_weights
 from ctensemble.storage import cache
 from ctensemble.storage.arrays import cached_note
-from ctensemble.training.activations import Activations, batches
+from ctensemble.training.activations import Activations
+from ctensemble.training.feeding import Feed, Inputs
 from ctensemble.training.job import Job
-from ctensemble.training.learner import Inputs, Learner, learner_for, score, tail
+from ctensemble.training.learner import Learner, learner_for, score, tail
 from ctensemble.training.member import LOGISTIC
 from ctensemble.training.patches import Marks, taught
 
@@ -46,23 +47,26 @@ def fit(job: Job, inputs: Activations, key: str, advance: Callable[[float], obje
         trained = _teach(job, job.marks, inputs) if job.marks else _solve(job, inputs)
         advance(job.work)
         return trained, rescore(job, inputs, trained.weights)
-    learner = learner_for(job.start, inputs(job.train[:1]))
+    learner = learner_for(job.start, inputs(job.train[:1]), job.steps)
     trained, known = _train(job, inputs, learner, cache.folder("checkpoints") / f"{key}.safetensors", advance)
     if others := [row for row in job.scored.tolist() if row not in known]:
         set_weights(learner.model, trained.weights)
-        known |= zip(others, score(learner.model, inputs, np.array(others)), strict=True)
+        known |= zip(others, score(job.start.network, learner.model, inputs, np.array(others)), strict=True)
     return trained, np.stack([known[row] for row in job.scored.tolist()])
 
 
 def rescore(job: Job, inputs: Inputs, weights: Weights) -> np.ndarray:
     """Score other rows with a fit that is already finished."""
-    return score(tail(job.start.network, inputs(job.scored[:1]), job.start.frozen | weights), inputs, job.scored)
+    network = job.start.network
+    return score(network, tail(network, inputs(job.scored[:1]), job.start.frozen | weights), inputs, job.scored)
 
 
 def _teach(job: Job, marks: Marks, inputs: Activations) -> Trained:
     start, started = job.start, time.perf_counter()
     teach, seed = revived(start.schedule.optimizer, start.code), start.schedule.seed
-    weights = taught(teach, start.network, job.train_labels, marks, lambda place: inputs.of(job.train[place]), seed)
+    weights = taught(
+        teach, start.network, job.train_labels, marks, lambda place, at: inputs.of(job.train[place], at), seed
+    )
     return Trained(weights, seconds=time.perf_counter() - started)
 
 
@@ -90,19 +94,19 @@ def _train(
         trained = Trained(load_weights(checkpoint), **note)
         learner.restore(trained.weights.pop(STATE))
         advance(len(job.train) * len(trained.history))
-    saved_at, weights = trained.seconds, job.label_weights
+    saved_at, feed = trained.seconds, Feed(inputs, job.train, job.train_labels, job.label_weights)
     for epoch in range(len(trained.history), schedule.epochs):
         started = time.perf_counter()
         order = _order(job, epoch)
         learner.start_epoch(schedule.share_of_rate(epoch))
-        loss = 0.0
-        for positions, new in batches(len(order), min(schedule.batch_size, len(order))):
-            tensors, labels = inputs(job.train[order[positions]]), job.train_labels[order[positions]]
-            loss += learner.step(tensors, labels, np.take(weights, labels) if weights else None) * new / len(order)
-            advance(new * len(job.train) / len(order))
+        loss, all_steps = 0.0, -(-len(order) // schedule.batch_size)
+        for chunk, count in feed.chunks(order, min(schedule.batch_size, len(order))):
+            for steps, mean in learner.train(chunk, count):
+                loss += mean * steps / all_steps
+                advance(len(job.train) * steps / all_steps)
         if not np.isfinite(loss):
             raise InputError(f"Training {job.start.name} diverged in epoch {epoch + 1}. Lower `learning_rate`.")
-        outputs = score(learner.model, inputs, job.validation)
+        outputs = score(job.start.network, learner.model, inputs, job.validation)
         record = {"epoch": epoch + 1, "loss": loss, **_validate(job, outputs)}
         trained.history.append(record | {"seconds": time.perf_counter() - started})
         best = max(

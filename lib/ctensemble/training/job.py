@@ -14,6 +14,7 @@ import numpy as np
 from ctensemble.data.images import Images
 from ctensemble.errors import InputError, unknown
 from ctensemble.models.configs import described, noting_arguments
+from ctensemble.models.costs import Costs, costs_of
 from ctensemble.models.device import Device, keras, load_keras
 from ctensemble.models.network import Network
 from ctensemble.models.trace import Tracer
@@ -54,6 +55,7 @@ class Start:
     schedule: Schedule  # with its optimiser and loss as JSON
     code: Code  # theirs
     classes: Sequence[str]
+    costs: Costs
 
     @classmethod
     def of(cls, member: Member, classes: Sequence[str], repeat: int = 1, per_pixel: bool = False) -> "Start":
@@ -70,6 +72,7 @@ class Start:
                 raise InputError(f"{member.name} gives an output of shape {shape}. End it in Dense({len(classes)}).")
         if network.evidence and tracer.shapes[network.evidence][-1] != len(classes):
             raise InputError(f"The `map` of {member.name} needs a channel for each of the {len(classes)} classes.")
+        costs = costs_of(network, tracer.shapes, weights)
         initial = {name: weights.pop(name) for name, layer in network.layers.items() if layer.trains}
         if not initial:
             raise InputError(f"Every layer of {member.name} is frozen, so there is nothing to train.")
@@ -77,7 +80,7 @@ class Start:
             announce(f"{member.name} will train, but `predict` cannot use it from disk: {network.code.problem}")
         (optimizer, loss), code = described([_optimizer(schedule), _loss(schedule.loss)])
         schedule = replace(schedule, optimizer=optimizer, loss=loss, augment=False)
-        return cls(member.name, network, weights, initial, schedule, code, classes)
+        return cls(member.name, network, weights, initial, schedule, code, classes, costs)
 
     @cached_property
     def frozen_key(self) -> str:
@@ -123,12 +126,22 @@ class Job:
     marks: Marks | None = None  # a detector's
 
     @property
+    def learned(self) -> np.ndarray:
+        """The rows that training reads. A detector's reads no validation rows."""
+        return self.train if self.marks else np.concatenate([self.train, self.validation])
+
+    @property
     def rows(self) -> np.ndarray:
-        return np.unique(np.concatenate([self.train, self.validation, self.scored]))
+        return np.union1d(self.learned, self.scored)
 
     @property
     def work(self) -> int:
         return len(self.train) * self.start.schedule.epochs
+
+    @property
+    def steps(self) -> int:
+        schedule = self.start.schedule
+        return -(-len(self.train) // schedule.batch_size) * schedule.epochs
 
     @property
     def label_weights(self) -> list[float] | None:
@@ -157,9 +170,7 @@ def versions(backend: str) -> dict[str, str]:
 @cache
 def environment(device: Device) -> str:
     """What a result depends on besides its model, data and schedule."""
-    models, training = (
-        ("build", "fold", "layers", "network"),
-        ("activations", "fit", "learner", "logistic", "member"),
-    )
+    models = "build", "converted", "fold", "layers", "network", "wiring"
+    training = "activations", "feeding", "fit", "learner", "logistic", "member", "steps", "trunk"
     code = code_digest(*(f"models/{name}.py" for name in models), *(f"training/{name}.py" for name in training))
-    return digest(device.precision, device.compiles, versions(device.backend), code)
+    return digest(device.precision, device.compiles, device.rounds, device.openvino, versions(device.backend), code)

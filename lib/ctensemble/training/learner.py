@@ -1,7 +1,8 @@
 """The trained part of a network, compiled once and reset for each fit."""
 
 import gc
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,12 @@ from ctensemble.models.device import Model, device, keras
 from ctensemble.models.network import Network
 from ctensemble.models.weights import Weights
 from ctensemble.storage.files import digest
-from ctensemble.training.activations import batches, fed, precision_for
+from ctensemble.training.feeding import Examples, Inputs
 from ctensemble.training.job import Start, seeded
+from ctensemble.training.steps import MANY_STEPS, batch_at, prepare_steps
+from ctensemble.training.trunk import batch_for, batches, fed, precision_for
 
-Inputs = Callable[[np.ndarray], list[np.ndarray]]  # rows to the tensors that cross the cut
-
-SCORING_BATCH = 32
+CALL_SECONDS = 1.0  # so that the bar moves, and Ctrl-C is heard
 KEPT_PARAMETERS = 5_000_000
 KEPT_MODELS = 8
 
@@ -38,8 +39,9 @@ def tail(network: Network, sample: list[np.ndarray], weights: Weights) -> Model:
     return model
 
 
-def score(model: Model, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
-    parts = [model.predict_on_batch(fed(inputs(rows[at])))[:new] for at, new in batches(len(rows), SCORING_BATCH)]
+def score(network: Network, model: Model, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
+    size = max(32, batch_for(network))
+    parts = [model.predict_on_batch(fed(inputs(rows[at])))[:new] for at, new in batches(len(rows), size)]
     return np.concatenate(parts).astype(np.float32, copy=False)
 
 
@@ -59,7 +61,7 @@ def on_logits(loss: Any, heads: int, classes: int) -> Callable:
 
 
 class Learner:
-    def __init__(self, start: Start, sample: list[np.ndarray]) -> None:
+    def __init__(self, start: Start, sample: list[np.ndarray], long: bool) -> None:
         schedule, network = start.schedule, start.network
         with seeded(schedule.seed):
             self.model = tail(network, sample, start.frozen | start.initial)
@@ -71,6 +73,8 @@ class Learner:
         loss = on_logits(revived(schedule.loss, start.code), len(network.logits), len(start.classes))
         self.model.compile(optimizer, loss, jit_compile=self.model.jit_compile)
         optimizer.build(self.model.trainable_variables)
+        self._loops = prepare_steps(self.model, start, long)
+        self._steps_in_a_call = 1
         self._trained = [self.model.get_layer(name) for name in start.initial]
         fixed = {id(one) for layer in self.model.layers if layer not in self._trained for one in layer.weights}
         self._variables = [one for one in self.model.variables if id(one) not in fixed] + optimizer.variables
@@ -97,25 +101,38 @@ class Learner:
         if isinstance(self._rate, float):  # otherwise the optimiser has a schedule of its own
             self._optimizer.learning_rate = self._rate * share_of_rate
 
-    def step(self, tensors: list[np.ndarray], labels: np.ndarray, weights: np.ndarray | None) -> float:
-        """Train on one batch, and return its loss."""
-        return float(self.model.train_on_batch(fed(tensors), labels.astype(np.int32), weights))
+    def train(self, chunk: Examples, count: int) -> Iterator[tuple[int, float]]:
+        """Take a chunk's first steps. Each call to the device gives how many it took, and their mean loss."""
+        (tensors, labels, weights), done = chunk, 0
+        if device().backend == "jax":  # Keras would take a whole chunk for one batch, to build its loss on
+            self.model._symbolic_build(data_batch=batch_at(chunk, 0))
+        while done < count:
+            started, steps = time.perf_counter(), min(self._steps_in_a_call, count - done)
+            span = np.array(done, np.int32), np.array(done + steps, np.int32)
+            loss = float(self.model.train_on_batch((tensors, *span), labels, weights))
+            if self._loops:
+                self._steps_in_a_call = max(1, int(steps * CALL_SECONDS / (time.perf_counter() - started)))
+            done += steps
+            yield steps, loss
 
 
 _learners: dict[str, Learner] = {}
 
 
-def learner_for(start: Start, sample: list[np.ndarray]) -> Learner:
+def learner_for(start: Start, sample: list[np.ndarray], steps: int) -> Learner:
     """A learner in its initial state. Small ones are kept, since building costs more than a small fit."""
     schedule, optimizer = start.schedule, start.schedule.optimizer
     if isinstance(optimizer["config"]["learning_rate"], float):
         optimizer = optimizer | {"config": optimizer["config"] | {"learning_rate": None}}
-    key = digest(start.key, schedule.seed, optimizer, bool(schedule.weight_decay), schedule.loss, start.code.source)
+    long, decays = steps >= MANY_STEPS, bool(schedule.weight_decay)
+    key = digest(
+        start.key, schedule.seed, optimizer, decays, schedule.loss, start.code.source, schedule.batch_size, long
+    )
     if key not in _learners:
         held = sum(learner.model.count_params() for learner in _learners.values())
         if held > KEPT_PARAMETERS or len(_learners) >= KEPT_MODELS:
             release()
-        _learners[key] = Learner(start, sample)
+        _learners[key] = Learner(start, sample, long)
     _learners[key].reset(start)
     return _learners[key]
 

@@ -63,7 +63,7 @@ class Patches:
         """Each patch's features times `weights`. Paintings are skipped, and score minus infinity."""
         weights, scores = weights.astype(np.float32), np.full(self.inside.shape, -np.inf, np.float32)
         for place in np.flatnonzero(~self.painted).tolist():
-            scores[place] = self._flat(place).astype(np.float32) @ weights
+            scores[place] = self._flat(place).astype(np.float32, copy=False) @ weights
         return scores
 
     def top(self, scores: np.ndarray, among: np.ndarray, slices: int, patches: int) -> np.ndarray:
@@ -82,7 +82,7 @@ def taught(
     network: Network,
     labels: np.ndarray,
     marks: Marks,
-    tensors: Callable[[int], Sequence[np.ndarray]],
+    tensor: Callable[[int, int], np.ndarray],
     seed: int,
 ) -> Weights:
     """Each trained layer is a dense one on a frozen map. A control's logit stays at zero."""
@@ -90,9 +90,9 @@ def taught(
     for node in (node for node in network.tail if network.layers[node.layer].trains):
         config = network.layers[node.layer].config
         at = network.cut.index(node.inputs[0]) if node.inputs[0] in network.cut else None
-        if at is None or config["class_name"] != "Dense" or tensors(0)[at].ndim != 3:
+        if at is None or config["class_name"] != "Dense" or tensor(0, at).ndim != 3:
             raise InputError("A detector's trained layers must be dense ones, each directly on a frozen feature map.")
-        maps = partial(lambda at, place: tensors(place)[at], at)
+        maps = partial(lambda at, place: tensor(place, at), at)
         *grid, channels = maps(0).shape
         inside, lesion = _shares(marks.inside, grid), np.zeros((len(labels), np.prod(grid)), np.float32)
         lesion[marks.masked] = _shares(marks.lesion, grid)

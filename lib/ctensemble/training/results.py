@@ -68,14 +68,14 @@ class Slot:
     """Where one job's weights and outputs lie."""
 
     def __init__(self, job: Job, images: Images, key: str, base: Base) -> None:
-        self.job, self.key, self._base = job, key, base
+        self.job, self.key, self.base = job, key, base
         self._weights = cache.folder("fits") / f"{key}.safetensors"
         self._outputs = cache.folder("fits") / f"{key}-{digest(images.keys[job.scored].tobytes())}.safetensors"
 
     def fit(self) -> Fit | None:
         note, start = cached_note(self._weights), self.job.start
         schedule = {name: value for name, value in vars(start.schedule).items() if name != "origin"}
-        return note and Fit(start.name, self._base, self._weights, schedule, **note, origin=start.schedule.origin)
+        return note and Fit(start.name, self.base, self._weights, schedule, **note, origin=start.schedule.origin)
 
     def result(self) -> tuple[Fit, np.ndarray] | None:
         fit = self.fit()
