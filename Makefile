@@ -3,7 +3,7 @@ DATA ?= covid-ct
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: run test lab bench timings notebooks
+.PHONY: run test lab bench gpu-check scale timings notebooks
 
 run: $(READY)
 	$(BIN)/ctensemble run all
@@ -21,6 +21,13 @@ lab: $(READY)
 
 bench: $(READY)
 	$(BIN)/python benchmarks/compare_peers.py --data "$(DATA)" $(CASES)
+
+# It installs nothing, since a GPU node may have no network.
+gpu-check:
+	$(if $(wildcard $(READY)),$(BIN)/python,$(PYTHON)) benchmarks/gpu_check.py $(OPTIONS)
+
+scale: $(READY)
+	$(BIN)/python benchmarks/time_scale.py
 
 timings: $(READY)
 	$(BIN)/python benchmarks/time_interfaces.py $(if $(SARS),--data "$(SARS)")

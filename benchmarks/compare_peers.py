@@ -5,7 +5,6 @@ import os
 import subprocess
 import sys
 import tempfile
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -13,27 +12,23 @@ import numpy as np
 import pandas as pd
 
 from cases import case, with_epochs
-from ctensemble import fine_tuned, library, load_cohort, load_run
-from ctensemble.data.groups import with_groups
-from ctensemble.data.load import open_source
-from ctensemble.models.backbones import lookup
-from ctensemble.models.build import connect, pixel_input
-from ctensemble.models.device import device, keras
-from ctensemble.protocols import PROTOCOLS
+from ctensemble import fine_tuned, library, load_run
+from ctensemble.models.device import device
 from ctensemble.recipe import load_recipe
 from ctensemble.report.execute import execute
 from ctensemble.stats.bootstrap import Bootstrap
 from ctensemble.stats.metrics import auc
 from ctensemble.storage.files import read_json, write_json
 from ctensemble.training.cross import cross_predict
-from ctensemble.training.job import Start
-from ctensemble.training.member import Member
+from handover import exported, hand_over, scaled_up
 from scans import write_series
 
 HERE = Path(__file__).parent
 RESULTS = library.HOME / "outputs" / "results" / "benchmarks.csv"
-CASES = ("frozen-member", "frozen-study", "partial", "fine-tune", "predict", "fine-tune-gpu")
-PEERS = {"aucmedi": "AUCMEDI 0.11", "keras": "plain Keras", "predict": "plain Keras", "torch": "PyTorch with timm"}
+ON_GPU = "fine-tune-gpu"
+CASES = ("frozen-cached", "partial", "predict", "step-overhead", "fine-tune", "frozen-member", "frozen-study", ON_GPU)
+PEERS = {"aucmedi": "AUCMEDI 0.11", "keras": "plain Keras", "predict": "plain Keras", "torch": "PyTorch"}
+PEERS["cached"] = "plain Keras, features extracted once"
 
 
 def measure(python: Path | str, script: Path, *arguments: object, folder: Path) -> Any:
@@ -57,40 +52,13 @@ def theirs(peer: str, folder: Path) -> list[dict]:
     return measure(environment / "bin/python", HERE / "peers" / "peer.py", peer, folder=folder)
 
 
-def exported(member: Member, folder: Path) -> dict:
-    """The member before training, as a plain Keras file and as the settings that a peer needs."""
-    start, file = Start.of(member, ("first", "second")), folder / f"{member.name}.keras"
-    network, pixels = start.network, pixel_input(start.network)
-    tensors = connect(network, pixels, network.logits, start.frozen | start.initial, device().precision)
-    keras.Model(*pixels.values(), tensors[network.logits[0]]).save(file)
-    kernel, bias = start.initial[network.nodes[-1].layer]
-    head = {"weight": kernel.T.tolist(), "bias": bias.tolist()}
-    return asdict(member.schedule) | {
-        "file": str(file),
-        "size": network.size,
-        "repository": lookup(member.name).repository,
-        "head": head,
-    }
-
-
 def training_case(name: str, data: str, folder: Path) -> dict:
     """The peer runs a few epochs of the first fold. Its later epochs and folds are scaled up from those."""
     work, measured = case(name), ours(name, data, folder)
-    cohort = with_groups(load_cohort(data))
-    splits = pd.concat([protocol.split(cohort, work.plan) for protocol in PROTOCOLS[work.protocol]])
-    first = splits[(splits["protocol"] == "leak-free") & (splits["fold"] == 1)]
-    files = {entry.image: str(entry.files[0].resolve()) for entry in open_source(data).entries}
-    job = {"members": [exported(member, folder) for member in work.members], "epochs": work.peer_epochs}
-    for role, images in first.groupby("role")["image"]:
-        job[role] = {"files": images.map(files).tolist(), "labels": cohort.labels[cohort.rows(images)].tolist()}
-    write_json(folder / "job.json", job | {"precision": device().precision, "gpu": work.gpu})
-
-    folds = (splits["role"] != "test").sum() / (first["role"] != "test").sum()
-    left, timings = work.members[0].schedule.epochs - work.peer_epochs, {}
+    (cohort, first, folds), timings = hand_over(work, data, folder), {}
     for peer in work.peers:
         results = theirs(peer, folder)
-        seconds = folds * sum(one["seconds"] + left * np.mean(one["epochs"][1:]) for one in results)
-        timings[peer] = seconds, np.mean([one["probabilities"] for one in results], axis=0)
+        timings[peer] = scaled_up(work, results, folds), np.mean([one["probabilities"] for one in results], axis=0)
     peer = min(timings, key=lambda one: timings[one][0])
 
     short = cross_predict([with_epochs(member, work.peer_epochs) for member in work.members], cohort, first)
@@ -99,14 +67,19 @@ def training_case(name: str, data: str, folder: Path) -> dict:
     our_auc, peer_auc = (
         auc(tested.truth == 0, scores, weights) for scores in (stacked[..., 0].mean(1), timings[peer][1])
     )
-    agree = abs(our_auc[0] - peer_auc[0]) <= 1.96 * np.nanstd(our_auc)
+    low, high = np.nanpercentile((our_auc - peer_auc)[1:], [2.5, 97.5])  # both sides on the same draws of patients
+    agree = low <= 0 <= high
     check = f"AUC after {work.peer_epochs} epochs: {our_auc[0]:.3f} and {peer_auc[0]:.3f}"
+    check += f"; paired difference {low:+.3f} to {high:+.3f}"
     return row(name, measured, peer, timings[peer][0], "both" if work.our_epochs else "peer", agree, check)
 
 
 def predict_case(folder: Path) -> dict:
-    """Training is not timed, so a `quick` run of one epoch on the phantom supplies the fifteen models."""
-    settings = {"preset": "quick", "protocol": "leak-free", "others": "none", "epochs": 1, "max_slices": 150}
+    """Training is not timed, so a `quick` run of one epoch on the phantom supplies the fifteen models.
+
+    Under `published` they are not calibrated, which the peer's are not either.
+    """
+    settings = {"preset": "quick", "protocol": "published", "others": "none", "epochs": 1, "max_slices": 150}
     run = load_run(execute(library.find_notebook("et-net"), settings | {"out": str(folder / "run")}).parent)
     members = []
     for name in run.members:
@@ -147,7 +120,7 @@ def main() -> None:
     if unknown := set(arguments.cases) - set(CASES):
         parser.error(f"unknown cases: {', '.join(unknown)}")
     for name in arguments.cases:
-        if name.endswith("gpu") and not device().gpu:
+        if name == ON_GPU and not device().gpu:
             print(f"{name}: not measured, since there is no GPU")
             continue
         with tempfile.TemporaryDirectory() as scratch:

@@ -1,7 +1,7 @@
 """The peers' side, run in their own environments: `peer.py PEER FOLDER`. Imports are not timed.
 
 Each gets our networks with our initial weights and precision, and one fold's files. It reports the seconds that it
-spent on everything, the seconds of each epoch, and its probabilities for the test images.
+spent on everything, on what all folds share and on each epoch, and its probabilities for the test images.
 """
 
 import json
@@ -64,13 +64,17 @@ def with_aucmedi(job: dict, member: dict, epochs: list[float]) -> np.ndarray:
 def with_keras(job: dict, member: dict, epochs: list[float]) -> np.ndarray:
     import keras
 
-    model, rate = keras.saving.load_model(member["file"]), member["learning_rate"]
-    sgd = member["optimizer"] == "sgd"
+    model = keras.saving.load_model(member["file"])
+    return fitted(model, [pixels(job[role]["files"], member["size"]) for role in ROLES], job, member, epochs)
+
+
+def fitted(model: Any, inputs: list[np.ndarray], job: dict, member: dict, epochs: list[float]) -> np.ndarray:
+    import keras
+
+    rate, sgd = member["learning_rate"], member["optimizer"] == "sgd"
     optimizer = keras.optimizers.SGD(rate, member["momentum"]) if sgd else keras.optimizers.Adam(rate)
     model.compile(optimizer, keras.losses.SparseCategoricalCrossentropy(from_logits=True))
-    train, validation, test = (
-        (pixels(job[role]["files"], member["size"]), np.array(job[role]["labels"])) for role in ROLES
-    )
+    train, validation, test = ((x, np.array(job[role]["labels"])) for x, role in zip(inputs, ROLES, strict=True))
     options = {
         "validation_data": validation,
         "validation_batch_size": 32,
@@ -81,25 +85,58 @@ def with_keras(job: dict, member: dict, epochs: list[float]) -> np.ndarray:
     return np.asarray(keras.ops.softmax(model.predict(test[0], verbose=0)))[:, 0]
 
 
-def with_torch(job: dict, member: dict, epochs: list[float]) -> np.ndarray:
+def with_cached_features(job: dict, member: dict, epochs: list[float]) -> np.ndarray:
+    """As a practised user does it: the frozen layers see each image once, for all folds."""
+    import keras
+
+    started, model = time.perf_counter(), keras.saving.load_model(member["file"])
+    cut = next(layer for layer in model.layers if isinstance(layer, keras.layers.Flatten)).output
+    base = keras.Model(model.input, cut)
+    features = [base.predict(pixels(job[role]["files"], member["size"]), verbose=0) for role in ROLES]
+    member["once"] = time.perf_counter() - started
+    return fitted(keras.Model(cut, model.output), features, job, member, epochs)
+
+
+def torch_model(member: dict) -> tuple[Any, Any]:
+    """The network, and its inputs' mean and deviation, if it takes colour."""
+    import torch
+    from torch import nn
+
+    first, last = ([torch.tensor(one) for one in member[name]] for name in ("first", "last"))
+    if member["name"] == "speck":
+        model = nn.Sequential(nn.Conv2d(1, 4, 3), nn.ReLU(), nn.Flatten(), nn.Linear(144, 2))
+        model[0].load_state_dict({"weight": first[0].permute(3, 2, 0, 1), "bias": first[1]})
+        model[3].load_state_dict({"weight": last[0].view(36, 4, 2).permute(2, 1, 0).flatten(1), "bias": last[1]})
+        return model, None
+    if not member["repository"]:
+        from torchvision.models import get_model
+
+        options = {"aux_logits": False, "init_weights": False} if member["name"] == "inception_v3" else {}
+        return get_model(member["name"], num_classes=2, **options), [(0.5,) * 3] * 2
     import timm
+
+    model = timm.create_model(member["repository"].removeprefix("timm/"), pretrained=True, num_classes=2)
+    model.get_classifier().load_state_dict({"weight": last[0].T, "bias": last[1]})
+    return model, [model.pretrained_cfg[name] for name in ("mean", "std")]
+
+
+def with_torch(job: dict, member: dict, epochs: list[float]) -> np.ndarray:
     import torch
 
-    where = "cuda" if job["gpu"] else "cpu"
-    model = timm.create_model(member["repository"].removeprefix("timm/"), pretrained=True, num_classes=2)
-    model.get_classifier().load_state_dict({name: torch.tensor(value) for name, value in member["head"].items()})
+    where, (model, colour) = "cuda" if job["gpu"] else "cpu", torch_model(member)
+    torch.backends.cudnn.benchmark = True
     model.to(where, memory_format=torch.channels_last)
-    mean, deviation = (
-        torch.tensor(model.pretrained_cfg[name], device=where)[:, None, None] for name in ("mean", "std")
-    )
+    mean, deviation = torch.tensor(colour or [[0], [1]], device=where)[..., None, None]
     train, validation, test = (
         torch.tensor(pixels(job[role]["files"], member["size"])).permute(0, 3, 1, 2).to(where) for role in ROLES
     )
-    labels, half = torch.tensor(job["train"]["labels"], device=where), job["precision"].removeprefix("mixed_")
+    labels, half = torch.tensor(job["train"]["labels"], device=where), member["precision"].removeprefix("mixed_")
     optimizer = torch.optim.SGD(model.parameters(), member["learning_rate"], member["momentum"])
     scaler = torch.amp.GradScaler(where, enabled=half == "float16")
 
     def forward(batch: Any) -> Any:
+        if not colour:
+            return model(batch / 255)
         with torch.autocast(where, None if half == "float32" else getattr(torch, half), enabled=half != "float32"):
             return model(((batch / 255 - mean) / deviation).contiguous(memory_format=torch.channels_last)).float()
 
@@ -149,11 +186,14 @@ def predict_with_keras(job: dict, member: dict, epochs: list[float]) -> np.ndarr
 
 if __name__ == "__main__":
     peer, folder = sys.argv[1], Path(sys.argv[2])
-    run = {"aucmedi": with_aucmedi, "keras": with_keras, "torch": with_torch, "predict": predict_with_keras}[peer]
-    __import__({"aucmedi": "aucmedi", "torch": "timm"}.get(peer, "keras"))
+    run = {"aucmedi": with_aucmedi, "keras": with_keras, "torch": with_torch, "predict": predict_with_keras}
+    run = (run | {"cached": with_cached_features})[peer]
     task, results = json.loads((folder / "job.json").read_text()), []
+    torch_library = "timm" if task["members"][0]["repository"] else "torchvision"
+    __import__({"aucmedi": "aucmedi", "torch": torch_library}.get(peer, "keras"))
     for one in task["members"]:
         begun, timed = time.perf_counter(), []
         probabilities = run(task, one, timed).tolist()
-        results.append({"seconds": time.perf_counter() - begun, "epochs": timed, "probabilities": probabilities})
+        seconds = {"seconds": time.perf_counter() - begun, "once": one.get("once", 0), "epochs": timed}
+        results.append(seconds | {"probabilities": probabilities})
     (folder / "result.json").write_text(json.dumps(results))

@@ -44,9 +44,13 @@ class Backend(Protocol):
 
 
 def by_trunk(tasks: Sequence[Task]) -> list[tuple[list[Task], np.ndarray]]:
-    """The tasks that share their frozen layers and their pictures, and the rows that they read between them."""
-    keys, shared = {start: trunk_key(start) for start in {task.job.start for task in tasks}}, defaultdict(list)
-    for task in tasks:
+    """The tasks that share their frozen layers and their pictures, and the rows that they read between them.
+
+    A member's folds follow each other, so that it is compiled once.
+    """
+    starts = {start: at for at, start in enumerate(dict.fromkeys(task.job.start for task in tasks))}
+    keys, shared = {start: trunk_key(start) for start in starts}, defaultdict(list)
+    for task in sorted(tasks, key=lambda task: starts[task.job.start]):
         shared[keys[task.job.start], task.images].append(task)
     return [(own, np.unique(np.concatenate([task.job.rows for task in own]))) for own in shared.values()]
 
