@@ -2,7 +2,9 @@
 
 from pathlib import Path
 
+import nibabel
 import numpy as np
+import pandas as pd
 from PIL import Image
 from pydicom import Dataset, FileMetaDataset, uid
 
@@ -39,3 +41,15 @@ def write_cohort(folder: Path, patients: int, slices: int) -> Path:
             path = folder / phantom.label(patient) / f"{patient * slices + index}.png"
             Image.fromarray(to_bytes(drawn.hounsfield, True)).save(path, compress_level=1)
     return folder
+
+
+def write_volumes(folder: Path, patients: int, slices: int, size: int) -> pd.DataFrame:
+    """A NIfTI file for each phantom patient, and the rows of their manifest."""
+    folder.mkdir(parents=True, exist_ok=True)
+    phantom = Phantom(patients, slices, seed=3)
+    for patient in range(patients):
+        planes = np.stack([resize(drawn.hounsfield.astype("f"), size) for drawn in phantom.patient(patient)])
+        volume = nibabel.Nifti1Image(planes.clip(-1024).astype(np.int16).T, np.diag([-1.0, -1.0, 5.0, 1.0]))
+        volume.to_filename(folder / f"{patient}.nii")
+    rows = [(f"{patient}.nii", phantom.label(patient), f"p{patient}") for patient in range(patients)]
+    return pd.DataFrame(rows, columns=["image", "label", "patient"])

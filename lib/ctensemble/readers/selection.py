@@ -59,12 +59,14 @@ def spread(span: range, most: int) -> list[int]:
 
 def to_bytes(slices: np.ndarray, hounsfield: bool, window: tuple[float, float] = LUNG_WINDOW) -> np.ndarray:
     """HU through the window; 8-bit values as they are; anything deeper stretched over its own range."""
-    low, high = float(slices.min()), float(slices.max())
-    if hounsfield:
-        low, high = window[0] - window[1] / 2, window[0] + window[1] / 2
-    elif low >= 0 and high <= 255 and (high > 1 or slices.dtype == np.uint8):
-        return slices if slices.dtype == np.uint8 else slices.round().astype(np.uint8)
-    elif slices.dtype.kind in "ui" and not (slices % np.int32(257)).any():  # an 8-bit picture saved in 16 bits
-        low, high = 0, 65535
-    scaled = (slices.astype(np.float32) - low) * (255 / ((high - low) or 1))
-    return scaled.round().clip(0, 255).astype(np.uint8)
+    low, high = window[0] - window[1] / 2, window[0] + window[1] / 2
+    if not hounsfield:
+        low, high = float(slices.min()), float(slices.max())
+        if low >= 0 and high <= 255 and (high > 1 or slices.dtype == np.uint8):
+            return slices if slices.dtype == np.uint8 else slices.round().astype(np.uint8)
+        if slices.dtype.kind in "ui" and not (slices % np.int32(257)).any():  # an 8-bit picture saved in 16 bits
+            low, high = 0, 65535
+    pictures, factor = np.empty(slices.shape, np.uint8), 255 / ((high - low) or 1)
+    for at in np.ndindex(slices.shape[:-2]):  # one slice fits in the processor's cache, and a volume does not
+        pictures[at] = ((slices[at].astype(np.float32) - low) * factor).round().clip(0, 255)
+    return pictures
