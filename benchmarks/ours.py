@@ -3,6 +3,7 @@
 import json
 import sys
 import time
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -30,6 +31,7 @@ def train(name: str, data: str) -> dict:
 
 
 def score(folder: Path) -> dict:
+    import_module("skops.io")  # `predict` imports it only when a run has a rule
     started = time.perf_counter()
     result = predict(folder / "run", folder / "series", out=folder / "predicted", report=False)
     return {"seconds": time.perf_counter() - started, "probabilities": result.slices["p_COVID"].tolist()}

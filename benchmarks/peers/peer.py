@@ -191,6 +191,8 @@ if __name__ == "__main__":
     task, results = json.loads((folder / "job.json").read_text()), []
     torch_library = "timm" if task["members"][0]["repository"] else "torchvision"
     __import__({"aucmedi": "aucmedi", "torch": torch_library}.get(peer, "keras"))
+    if peer == "predict":
+        __import__("pydicom")
     for one in task["members"]:
         begun, timed = time.perf_counter(), []
         probabilities = run(task, one, timed).tolist()

@@ -21,7 +21,7 @@ from ctensemble.training.member import LOGISTIC
 from ctensemble.training.trunk import is_rounded, precision_for
 from ctensemble.wording import counted
 
-MUCH_DISK, MUCH_WORK = 1e9, 3e13  # bytes and operations; less than both is not worth a line
+MUCH_DISK, MUCH_WORK = 1e9, 6e13  # bytes and operations; less than both is not worth a line
 # As measured on a CPU. The first three are in operations at the pace of a large matrix product.
 FORWARD, TRAINING, UPDATE = 1.3, 4.5, 1600  # for each operation, for each again, and for each weight in each step
 DETECTOR_SECONDS = 4e-8  # for each number in the maps of its training slices
@@ -106,7 +106,7 @@ def _memory(job: Job) -> float:
     """Copies of the weights and their moments, a batch's tensors, and the examples."""
     costs, (weights, trained) = job.start.costs, job.start.network.parameters
     examples = min(4 * len(job.train) * sum(map(math.prod, costs.cut)), room())
-    return 12 * weights + 48 * trained + 6 * costs.values * max(32, job.start.schedule.batch_size) + 2 * examples
+    return 12 * weights + 48 * trained + 6 * costs.values * job.start.schedule.batch_size + 2 * examples
 
 
 @cache

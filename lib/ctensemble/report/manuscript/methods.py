@@ -220,6 +220,12 @@ def _statistics(run: Run, cited: References) -> Iterator[str]:
     )
     ours = f"ctensemble {versions.pop('ctensemble')}"
     others = (f"{name} {number}{cited.cite(name) if name in WORKS else ''}" for name, number in versions.items())
-    reduced = any(fit.network.reduced for fit, _ in run.networks(run.headline_folds[0]).values())
+    networks = [fit.network for fit, _ in run.networks(run.headline_folds[0]).values()]
+    reduced = any(network.reduced for network in networks)
     precision = device["precision"].replace("_", " ") if reduced else "float32"
     yield f"We used {ours} with {joined(others)}, in {precision} on {device['name']}."
+    if any(network.reduced and network.frozen for network in networks):
+        yield from [f"Frozen layers were given to OpenVINO {device.get('openvino')}."] * bool(device.get("openvino"))
+        yield from ["Any large feature maps that frozen layers ended in were rounded to 8 bits."] * bool(
+            device.get("rounds")
+        )
