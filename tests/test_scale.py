@@ -12,7 +12,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from ctensemble import InputError, cross_predict, load_cohort, split
 from ctensemble.data import store
 from ctensemble.models.device import device
-from ctensemble.training import estimate, runner, trunk
+from ctensemble.training import estimate, runner, shards, trunk
 from ctensemble.training.activations import kept_keys
 from ctensemble.training.job import Start
 from detectors import detector, detector_outputs
@@ -35,6 +35,16 @@ def test_a_large_cohort_is_packed_and_is_the_same_cohort(manifest, tmp_path, mon
     monkeypatch.setattr(store, "PLAIN_BYTES", 0)
     packed = loaded("packed")
     assert packed[0] == plain[0] and (packed[1] == plain[1]).all() and packed[2] < 0.8 * plain[2]
+
+
+@given(arrays(np.uint8, (5, 300)), st.booleans())
+def test_a_shard_gives_back_each_record(tmp_path, values, packs):
+    records = np.rec.fromarrays([np.arange(5).astype("S32"), values], dtype=[("key", "S32"), ("tensor0", "u1", 300)])
+    path = shards.save_shard(tmp_path, records.view(np.ndarray), packs)
+    places = shards.places_in(path)
+    assert shards.is_whole(path) and list(places) == records["key"].tolist()
+    np.testing.assert_array_equal([place.read()["tensor0"] for place in places.values()], values)
+    assert values.any() or (sum(place.size for place in places.values()) < 300) == packs
 
 
 def rounding(feature_map):

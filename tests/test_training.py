@@ -207,7 +207,7 @@ def test_a_failing_nvidia_smi_is_no_gpu(status, expected, tmp_path, monkeypatch)
 def test_shards_beyond_the_memory_give_the_same_fit_and_none_stays_open(small, tmp_path, monkeypatch):
     expected = cross_predict([tiny(trained_layers=0)], *small).probabilities
     monkeypatch.setenv("CTENSEMBLE_CACHE", str(tmp_path / "other"))
-    for name, value in {"HELD_BYTES": 1, "SHARD_BYTES": 1}.items():
+    for name, value in {"HELD_BYTES": 1, "SHARD_BYTES": 1, "PLAIN_BYTES": 0}.items():
         monkeypatch.setattr(f"ctensemble.training.activations.{name}", value)
     step, held = learner.Learner.train, []
 

@@ -18,6 +18,7 @@ from ctensemble.readers.series import Coverage
 from ctensemble.storage import cache as disk
 from ctensemble.storage.arrays import cached_note, save_arrays
 from ctensemble.storage.files import code_digest, digest
+from ctensemble.storage.packing import packed
 
 THUMBNAIL = 32
 MOST_LABELS = 12
@@ -78,12 +79,11 @@ def _looks(planes: np.ndarray, scan: Scan) -> str:
 def _packed(plane: np.ndarray) -> np.ndarray:
     """Without loss. The differences between neighbours are mostly small, and so take few bits."""
     changes = np.diff(np.diff(plane, axis=0, prepend=np.uint8(0)), axis=1, prepend=np.uint8(0))
-    packer = zlib.compressobj(1, strategy=zlib.Z_RLE)
-    return np.frombuffer(packer.compress(changes.tobytes()) + packer.flush(), np.uint8)
+    return np.frombuffer(packed(changes.tobytes()), np.uint8)
 
 
-def _unpacked(packed: np.ndarray, shape: np.ndarray) -> np.ndarray:
-    changes = np.frombuffer(zlib.decompress(packed.data), np.uint8).reshape(shape)
+def _unpacked(content: np.ndarray, shape: np.ndarray) -> np.ndarray:
+    changes = np.frombuffer(zlib.decompress(content.data), np.uint8).reshape(shape)
     return changes.cumsum(1, dtype=np.uint8).cumsum(0, dtype=np.uint8)
 
 

@@ -1,11 +1,8 @@
 """The frozen part of a network sees each distinct picture once; its outputs wait in shards on disk."""
 
-import uuid
-import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from filelock import FileLock
@@ -14,12 +11,14 @@ from ctensemble.data.images import Images
 from ctensemble.models.device import device
 from ctensemble.progress import bar
 from ctensemble.storage import cache
-from ctensemble.storage.files import digest, replacing
+from ctensemble.storage.files import digest
 from ctensemble.training.job import Start, environment
+from ctensemble.training.shards import Place, is_whole, places_in, save_shard
 from ctensemble.training.trunk import Trunk, batch_for, tensor_in, tensors_in
 
 SHARD_BYTES = 2**25
 SHARD_ROWS = 1024
+PLAIN_BYTES = 5e8  # a larger pass is packed
 HELD_BYTES = 2**29  # of the shards stay in memory; the others are read a row at a time
 
 
@@ -41,7 +40,7 @@ def kept_keys(start: Start) -> set[bytes]:
     keys: set[bytes] = set()
     for shard in shard_folder(start).glob("*.npy"):
         with suppress(ValueError, EOFError, FileNotFoundError):
-            keys.update(_layout(shard)[0])
+            keys.update(places_in(shard))
     return keys
 
 
@@ -50,7 +49,7 @@ class Activations:
 
     def __init__(self, start: Start, images: Images, rows: np.ndarray, home: Path | None = None) -> None:
         self._keys = images.keys
-        self._records: dict[bytes, Any] = {}
+        self._records: dict[bytes, np.void | Place] = {}
         self._bytes = 0
         folder = shard_folder(start, home)
         with FileLock(folder / "lock"):
@@ -64,21 +63,19 @@ class Activations:
 
     def _open(self, path: Path, wanted: dict[bytes, int]) -> None:
         try:
-            keys, start, kind = _layout(path)
+            places = {key: place for key, place in places_in(path).items() if key in wanted}
         except (ValueError, EOFError):  # cut short, so its rows are computed again
             path.unlink()
             return
-        if not (held := {key: index for index, key in enumerate(keys) if key in wanted}):
+        if not places:
             return
-        shard = np.fromfile(path, kind, offset=start)
-        if not path.stem.endswith(f"{zlib.crc32(shard.view(np.uint8).data):08x}"):  # damaged
+        if not is_whole(path):
             path.unlink()
             return
         path.touch()
-        self._bytes += shard.nbytes
-        for key, index in held.items():
-            in_memory = self._bytes <= HELD_BYTES
-            self._records[key] = shard[index] if in_memory else (path, start + index * kind.itemsize, kind)
+        for key, place in places.items():
+            self._bytes += place.kind.itemsize
+            self._records[key] = place.read() if self._bytes <= HELD_BYTES else place
 
     def __call__(self, rows: np.ndarray) -> list[np.ndarray]:
         return tensors_in([self._record(row) for row in rows])
@@ -88,26 +85,8 @@ class Activations:
         return tensor_in(self._record(row), at)
 
     def _record(self, row: int) -> np.void:
-        """No file stays open, since a cohort may have thousands of shards."""
-        if isinstance(record := self._records[self._keys[row]], tuple):
-            path, start, kind = record
-            [record] = np.fromfile(path, kind, 1, offset=start)
-        return record
-
-
-def _layout(path: Path) -> tuple[list[bytes], int, np.dtype]:
-    """A shard's keys, where its records begin, and their type. Its mapping ends here, so that it can be deleted."""
-    shard = np.load(path, mmap_mode="r")
-    return shard["key"].tolist(), shard.offset, shard.dtype
-
-
-def save_shard(folder: Path, records: np.ndarray) -> Path:
-    path = folder / f"{uuid.uuid4().hex[:24]}{zlib.crc32(content := records.tobytes()):08x}.npy"
-    with replacing(path, cache.is_private()) as scratch, scratch.open("wb") as file:
-        # np.save would hide the cause of a failed write, such as a full disk.
-        np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(records))
-        file.write(content)
-    return path
+        record = self._records[self._keys[row]]
+        return record.read() if isinstance(record, Place) else record
 
 
 def _compute(start: Start, images: Images, rows: np.ndarray, folder: Path) -> Iterator[Path]:
@@ -117,7 +96,7 @@ def _compute(start: Start, images: Images, rows: np.ndarray, folder: Path) -> It
         while done < len(rows):
             chosen = rows[done : done + step]
             records = trunk.records(images.keys[chosen], images.pixels(chosen))
-            yield save_shard(folder, records)
+            yield save_shard(folder, records, packs=len(rows) * records.itemsize > PLAIN_BYTES)
             done += len(chosen)
             progress.update(len(chosen))
             step = batch * max(1, min(SHARD_BYTES // records.itemsize, SHARD_ROWS) // batch)

@@ -21,10 +21,10 @@ from ctensemble.training.member import LOGISTIC
 from ctensemble.training.trunk import is_rounded, precision_for
 from ctensemble.wording import counted
 
-MUCH_DISK, MUCH_WORK = 1e9, 6e13  # bytes and operations; less than both is not worth a line
+MUCH_DISK, MUCH_WORK, MUCH_TIME = 1e9, 6e13, 60  # bytes, operations and seconds; less than each is not worth a line
 # As measured on a CPU. The first three are in operations at the pace of a large matrix product.
 FORWARD, TRAINING, UPDATE = 1.3, 4.5, 1600  # for each operation, for each again, and for each weight in each step
-DETECTOR_SECONDS = 4e-8  # for each number in the maps of its training slices
+DETECTOR_SECONDS = 2e-8  # for each number in the maps of its training slices
 PICTURE_SECONDS = 0.003  # to read and resize one
 
 
@@ -51,7 +51,7 @@ def foresee(groups: Sequence[Group]) -> None:
             f"Training needs about {needs.disk / 1e9:.1f} GB in {disk.root()}, and {free / 1e9:.1f} GB are free. "
             "Set CTENSEMBLE_CACHE to a larger disk, or lower `max_slices` or `image_size`."
         )
-    if needs.disk < MUCH_DISK and needs.operations < MUCH_WORK:
+    if needs.disk < MUCH_DISK and needs.operations < MUCH_WORK and needs.seconds < MUCH_TIME:
         return
     minutes, memory = (
         (needs.operations / _pace() + needs.seconds) / 60,

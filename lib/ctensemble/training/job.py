@@ -171,6 +171,6 @@ def versions(backend: str) -> dict[str, str]:
 def environment(device: Device) -> str:
     """What a result depends on besides its model, data and schedule."""
     models = "build", "converted", "fold", "layers", "network", "wiring"
-    training = "activations", "feeding", "fit", "learner", "logistic", "member", "steps", "trunk"
+    training = "activations", "feeding", "fit", "learner", "logistic", "member", "shards", "steps", "trunk"
     code = code_digest(*(f"models/{name}.py" for name in models), *(f"training/{name}.py" for name in training))
     return digest(device.precision, device.compiles, device.rounds, device.openvino, versions(device.backend), code)

@@ -12,11 +12,12 @@ from ctensemble.data.images import Images
 from ctensemble.errors import InputError
 from ctensemble.models.device import Device, device
 from ctensemble.models.weights import Weights
-from ctensemble.training.activations import Activations, save_shard, shard_folder, trunk_key
+from ctensemble.training.activations import Activations, shard_folder, trunk_key
 from ctensemble.training.apply import Scorer
 from ctensemble.training.backends import Outcome
 from ctensemble.training.fit import fit, rescore
 from ctensemble.training.job import Job, Start, environment
+from ctensemble.training.shards import save_shard
 from ctensemble.training.trunk import Trunk
 
 _one_at_a_time = threading.Lock()
