@@ -23,7 +23,7 @@ from scans import write_cohort
 
 HERE = Path(__file__).parent
 ON_CPU = {"CUDA_VISIBLE_DEVICES": "-1", "JAX_PLATFORMS": "cpu", "CTENSEMBLE_PRECISION": "float32"}
-NOTEBOOKS_END, OURS_ENDS, ALL_ENDS = 170, 400, 460  # seconds from the start
+NOTEBOOKS_END, OURS_ENDS, ALL_ENDS = 190, 410, 465  # seconds from the start
 FROZEN = ("resnet18", "mobilenet_v2", "dinov2_small")
 PROBABILITY, FEATURES, RATIO = 0.02, 0.15, 3  # the largest differences from the CPU, and the least gain over PyTorch
 
@@ -90,7 +90,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=library.HOME / "outputs" / "gpu-check.csv")
     parser.add_argument("--peer-python", default=sys.executable, help="one that has PyTorch and torchvision")
-    parser.add_argument("--rehearse", action="store_true", help="with no GPU and no time limit, on a few pictures")
+    parser.add_argument("--rehearse", action="store_true", help="all but fine-tune-gpu, with no GPU or time limit")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         os.environ |= {"CTENSEMBLE_CACHE": f"{scratch}/cache", "HF_HUB_OFFLINE": "1"}
@@ -98,12 +98,12 @@ def main() -> None:
         if not device().gpu and not arguments.rehearse:
             sys.exit(device().warning or f"{device().backend} finds no GPU here.")
         few = write_cohort(Path(scratch) / "few", 20, 1)
-        first = {name: partial(check.notebook, name, few) for name in library.papers()}
+        first = {name: partial(check.notebook, name, few) for name in (*library.papers(), "best")}
         first |= {name: partial(check.frozen, name) for name in FROZEN}
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             rows = [row for found in pool.map(attempted, first, first.values()) for row in found]
-        cohort = few if arguments.rehearse else write_cohort(Path(scratch) / "many", 300, 1)
-        rows += attempted("fine-tune-gpu", partial(check.fine_tuning, cohort))
+        if not arguments.rehearse:
+            rows += attempted("fine-tune-gpu", partial(check.fine_tuning, write_cohort(Path(scratch) / "many", 300, 1)))
     table = pd.DataFrame(rows, columns=["check", "result", "passes"])
     where = f"{device().name}, {device().backend}, {device().precision}"
     arguments.out.parent.mkdir(parents=True, exist_ok=True)
